@@ -11,6 +11,7 @@ mod crashes;
 mod desktop;
 mod golden;
 mod hooks;
+mod ids;
 mod linked_files;
 mod membership;
 mod networks;

@@ -15,7 +15,7 @@ fn a_preset_follows_to_a_machine_that_lacks_its_key() {
     a.run(&["secrets", "set", "DEEPSEEK_API_KEY", "--value", "a-key\n"]);
     a.run(&["presets", "save", "cheap", "--harness", "Claude", "--source", "deepseek", "--model", "v4"]);
     sync(&[&a, &b]);
-    assert_eq!(b.json(&["presets", "show", "ch"])["credential"], "DEEPSEEK_API_KEY");
+    assert_eq!(b.json(&["presets", "show", "cheap"])["credential"], "DEEPSEEK_API_KEY");
 
     let script = "echo \"$ANTHROPIC_BASE_URL|$ANTHROPIC_AUTH_TOKEN|$ANTHROPIC_MODEL|$ANTHROPIC_API_KEY|$*\"";
     for machine in [&mut a, &mut b] {

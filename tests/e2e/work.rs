@@ -14,7 +14,7 @@ fn a_question_on_one_machine_is_answered_from_another() {
     let relay = world.relay();
     let [a, b] = world.account(&relay, ["a", "b"]);
     b.run(&["work", "start", "Release", "--id", "release"]);
-    let mut asking = b.spawn(&["work", "ask", "Deploy?", "--option", "yes", "--wait", "--id", "rel"]);
+    let mut asking = b.spawn(&["work", "ask", "Deploy?", "--option", "yes", "--wait", "--id", "release"]);
 
     let row = row_in(&a, "release", "needs_you");
     assert_eq!((&row["machine"], &row["asks"][0]["options"]), (&json!("b"), &json!(["yes"])));

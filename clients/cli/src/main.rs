@@ -4,6 +4,7 @@ mod client;
 mod commands;
 mod duration;
 mod examples;
+mod ids;
 mod invocation;
 mod machine;
 mod progress;

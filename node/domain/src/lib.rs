@@ -5,6 +5,7 @@
 
 pub mod devices;
 mod fields;
+pub mod ids;
 pub mod kinds;
 pub mod linked;
 pub mod notifications;

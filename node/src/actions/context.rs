@@ -107,20 +107,6 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The document that `typed` is the id of, or the only one whose id it begins.
-    pub async fn find(&mut self, kind: &str, typed: &str) -> Result<Option<(String, Arc<Fields>)>> {
-        if let Some(fields) = self.get(kind, typed).await? {
-            return Ok(Some((typed.to_owned(), fields)));
-        }
-        let mut found = self.list(Query::kind(kind).id_prefix(typed).limit(2)).await?;
-        match &found[..] {
-            [(first, _), (second, _)] => Err(ActionError::Invalid(format!(
-                "`{typed}` could be {first} or {second}; give more of the id"
-            ))),
-            _ => Ok(found.pop().filter(|_| !typed.is_empty())),
-        }
-    }
-
     /// Always asks the database, so keep it off paths that run thousands of times a second.
     pub async fn list(&mut self, query: Query<'_>) -> Result<Vec<(String, Arc<Fields>)>> {
         Ok(self.state.replica.list(query).await?)

@@ -59,7 +59,7 @@ impl Action for List {
 /// Renames a device. A phone or browser may rename only itself.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Rename {
-    /// The device's id, the start of it, or its name.
+    /// The device's id or name.
     pub id: String,
     pub name: String,
 }
@@ -87,7 +87,7 @@ impl Action for Rename {
 /// or browser may remove only itself.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Remove {
-    /// The device's id, the start of it, or its name.
+    /// The device's id or name.
     pub id: String,
 }
 
@@ -121,7 +121,7 @@ impl Action for Remove {
     }
 }
 
-/// The member that `typed` names: by its id, its name, or the start of its id.
+/// The member that `typed` names: by its id or its name.
 pub async fn find(cx: &mut Context<'_>, typed: &str) -> Result<(DeviceId, Device)> {
     let all = List {}.run(cx).await?;
     match named(&all, typed, |device| (&device.id, &device.name))[..] {
@@ -129,21 +129,16 @@ pub async fn find(cx: &mut Context<'_>, typed: &str) -> Result<(DeviceId, Device
         [] => Err(ActionError::NotFound(format!(
             "no device is called `{typed}`; `belfry devices list` shows them"
         ))),
-        ref found => Err(ActionError::Invalid(format!(
-            "`{typed}` could be {} devices; give more of the id",
-            found.len()
-        ))),
+        ref found => {
+            Err(ActionError::Invalid(format!("`{typed}` could be {} devices; give the id", found.len())))
+        }
     }
 }
 
-/// The items that have `typed` as their id or name, or else as the start of their id.
+/// The items that have `typed` as their id or name.
 pub(super) fn named<'a, T>(items: &'a [T], typed: &str, id_and_name: fn(&T) -> (&str, &str)) -> Vec<&'a T> {
     let is_named = |(id, name): (&str, &str)| id == typed || name.eq_ignore_ascii_case(typed);
-    let mut found: Vec<_> = items.iter().filter(|item| is_named(id_and_name(item))).collect();
-    if found.is_empty() && !typed.is_empty() {
-        found.extend(items.iter().filter(|item| id_and_name(item).0.starts_with(typed)));
-    }
-    found
+    items.iter().filter(|item| is_named(id_and_name(item))).collect()
 }
 
 /// A device's name, even after it has left, or else the start of its id.

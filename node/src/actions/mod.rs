@@ -6,6 +6,7 @@ pub mod devices;
 mod dispatch;
 mod error;
 mod expiry;
+pub mod ids;
 pub mod linked_files;
 pub mod notifications;
 pub mod pairing;
@@ -63,6 +64,7 @@ pub static ACTIONS: &[Listing] = &[
     Listing::of::<devices::List>(),
     Listing::of::<devices::Remove>(),
     Listing::of::<devices::Rename>(),
+    Listing::of::<ids::Complete>(),
     Listing::of::<linked_files::Approve>(),
     Listing::of::<linked_files::Compare>(),
     Listing::of::<linked_files::History>(),

@@ -2,8 +2,11 @@
 
 use std::cmp::Reverse;
 
-use belfry_domain::notifications::{
-    ASKING, Channel, DISMISSED, Event, KIND, Mark, Notice, Notification, READ, UNREAD, decide,
+use belfry_domain::{
+    ids::{self, Family},
+    notifications::{
+        ASKING, Channel, DISMISSED, Event, KIND, Mark, Notice, Notification, READ, UNREAD, decide,
+    },
 };
 use belfry_sync_proto::digest;
 use data_encoding::HEXLOWER;
@@ -73,6 +76,7 @@ impl Action for Send {
     }
 
     async fn run(self, cx: &mut Context<'_>) -> Result<Entry> {
+        let is_chosen = self.id.is_some();
         let id = self.id.unwrap_or_else(|| cx.new_id(KIND));
         if id.is_empty() || id.len() > NAME_BYTES || id.contains(char::is_control) {
             return Err(ActionError::Invalid(format!(
@@ -87,7 +91,11 @@ impl Action for Send {
         }
         let url = self.url.map(|url| web_address(&url, URL_BYTES)).transpose()?.map(String::from);
         let notice = Notice::new(self.event.unwrap_or_default(), self.title, self.body.unwrap_or_default());
+        let is_new = cx.get(KIND, &id).await?.is_none();
         add(cx, &id, Notice { url, project: self.project, ..notice }).await?;
+        if is_new && is_chosen {
+            cx.edit(KIND, &id, ids::choose(Family::Notification, &id)).await?;
+        }
         show(cx, &id)
             .await?
             .ok_or_else(|| ActionError::Conflict(format!("`{id}` has been used; choose another id")))
@@ -125,7 +133,6 @@ impl Action for List {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Selection {
-    /// Ids, or the starts of them.
     pub ids: Vec<String>,
     pub all: bool,
 }
@@ -221,16 +228,14 @@ impl Selection {
         if self.all {
             ids.extend(shelved(cx, unmarked, usize::MAX).await?.into_iter().map(|(id, _)| id));
         }
-        for typed in &self.ids {
-            match cx.find(KIND, typed).await? {
-                Some((id, _)) => ids.push(id),
+        for id in &self.ids {
+            match cx.get(KIND, id).await? {
+                Some(_) => ids.push(id.clone()),
                 // One of a phone's many may have expired since it saw them.
                 None if self.ids.len() > 1 && matches!(cx.caller(), super::Caller::Viewer(_)) => {}
                 None => {
                     let advice = "`belfry notifications list` shows them";
-                    return Err(ActionError::NotFound(format!(
-                        "there is no notification `{typed}`; {advice}"
-                    )));
+                    return Err(ActionError::NotFound(format!("there is no notification `{id}`; {advice}")));
                 }
             }
         }

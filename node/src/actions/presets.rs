@@ -35,7 +35,7 @@ impl Action for Show {
     type Output = Preset;
 
     async fn run(self, cx: &mut Context<'_>) -> Result<Preset> {
-        let preset = cx.find(KIND, &self.id).await?.and_then(|(_, fields)| Preset::read(&fields));
+        let preset = Preset::read(&*cx.fields(KIND, &self.id).await?);
         let id = belfry_domain::text::clip(&self.id, 64, 256);
         preset.ok_or_else(|| {
             ActionError::NotFound(format!("there is no preset `{id}`; `belfry presets list` shows them"))

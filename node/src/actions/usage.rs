@@ -283,8 +283,7 @@ struct Spender {
 impl Spender {
     async fn find(cx: &mut Context<'_>, typed: &str) -> Result<Self> {
         work::check_id(typed).map_err(ActionError::invalid)?;
-        let (id, fields) =
-            cx.find(work::KIND, typed).await?.unwrap_or_else(|| (typed.into(), Default::default()));
+        let (id, fields) = (typed.to_owned(), cx.fields(work::KIND, typed).await?);
         let mut mission = id.clone();
         for _ in 0..ANCESTORS {
             let Some(parent) = Work(&*cx.fields(work::KIND, &mission).await?).parent() else { break };

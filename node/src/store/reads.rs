@@ -37,6 +37,11 @@ impl<'a> Query<'a> {
         Self { shelf: Some(shelf), ..self }
     }
 
+    /// The tombstones that this machine still has, in place of the live documents.
+    pub fn deleted(self) -> Self {
+        self.shelf(Store::DELETED)
+    }
+
     pub fn tag(self, tag: &'a str) -> Self {
         Self { tag: Some(tag), ..self }
     }

@@ -1,4 +1,5 @@
 use anyhow::Result;
+use belfry_domain::ids::Family;
 use belfry_node::actions::devices::{self, Device, RemovedDevice};
 use clap::Subcommand;
 
@@ -33,10 +34,12 @@ impl Devices {
                 cli.print(&devices, |devices| list(devices))
             }
             Self::Rename { id, name } => {
+                let id = cli.whole_id(Family::Device, id)?;
                 let device = cli.run(devices::Rename { id, name })?;
                 cli.print(&device, |device| format!("Renamed to {}.", device.name))
             }
             Self::Remove { id } => {
+                let id = cli.whole_id(Family::Device, id)?;
                 cli.confirm(&format!("Remove {id} from the account?"))?;
                 let removed = cli.client()?.online()?.run(devices::Remove { id })?;
                 cli.print(&removed, describe_removal)

@@ -1,5 +1,6 @@
 use anyhow::Result;
 use belfry_domain::{
+    ids::Family,
     notifications::Event,
     presence::{self as rules, Presence},
 };
@@ -59,7 +60,7 @@ pub(crate) enum Notifications {
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub(crate) struct Which {
-    /// Ids, or the starts of them
+    /// Ids, or the starts of generated ones
     id: Vec<String>,
     /// Every notification
     #[arg(long)]
@@ -89,7 +90,6 @@ impl Notify {
 
 impl Notifications {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
-        let selection = |Which { id, all }| Selection { ids: id, all };
         match self {
             Self::List { all, limit } => {
                 let entries = cli.run(notifications::List { all, limit })?;
@@ -99,14 +99,22 @@ impl Notifications {
                 })
             }
             Self::Read(which) => {
-                let marked = cli.run(notifications::Read { selection: selection(which) })?;
+                let selection = which.select(cli)?;
+                let marked = cli.run(notifications::Read { selection })?;
                 cli.print(&marked, |marked| format!("Marked {} as read.", marked.changed))
             }
             Self::Dismiss(which) => {
-                let marked = cli.run(notifications::Dismiss { selection: selection(which) })?;
+                let selection = which.select(cli)?;
+                let marked = cli.run(notifications::Dismiss { selection })?;
                 cli.print(&marked, |marked| format!("Dismissed {}.", marked.changed))
             }
         }
+    }
+}
+
+impl Which {
+    fn select(self, cli: &mut Invocation) -> Result<Selection> {
+        Ok(Selection { ids: cli.whole_ids(Family::Notification, self.id)?, all: self.all })
     }
 }
 

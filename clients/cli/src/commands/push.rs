@@ -1,7 +1,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use belfry_domain::notifications::{Event, delivery::State};
+use belfry_domain::{
+    ids::Family,
+    notifications::{Event, delivery::State},
+};
 use belfry_node::actions::{
     push::{self, Added, LogEntry, Ringer, RouteSummary},
     status,
@@ -68,6 +71,7 @@ impl Push {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
         match self {
             Self::Test { device } => {
+                let device = cli.optional_id(Family::Route, device)?;
                 let entries = test(cli.client()?, device)?;
                 cli.print(&entries, |entries| entries.iter().map(verdict).collect::<Vec<_>>().join("\n"))?;
                 ensure!(
@@ -97,10 +101,12 @@ impl Push {
                 cli.print(&added, |added| instructions(added, app_has_key))
             }
             Self::Remove { id } => {
+                let id = cli.whole_id(Family::Route, id)?;
                 let route = cli.run(push::Remove { id })?;
                 cli.print(&route, |route| format!("{} gets no more pushes.", route.name))
             }
             Self::Set { id, event, choice } => {
+                let id = cli.whole_id(Family::Route, id)?;
                 let pushed = (choice != Choice::Default).then_some(choice == Choice::On);
                 let route = cli.run(push::Except { id, event, pushed })?;
                 cli.print(&route, |route| match pushed {

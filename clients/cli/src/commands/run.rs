@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use belfry_domain::work::Place;
+use belfry_domain::{ids::Family, work::Place};
 use belfry_node::{actions::work, host};
 use clap::Args;
 use rustix::process::{Pid, Signal, kill_process};
@@ -39,7 +39,8 @@ impl Run {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
         let title = self.title.unwrap_or_else(|| words.join(" "));
-        let start = self.row.start(title, Place { process: host::process::own(), ..place() })?;
+        let mut start = self.row.start(title, Place { process: host::process::own(), ..place() })?;
+        start.parent = start.parent.map(|typed| cli.whole_id(Family::Row, typed.clone()).unwrap_or(typed));
         let mut command = Command::new(&self.command[0]);
         let dropped = self.setup.apply(cli, &mut command)?;
         let id = track(cli, start).map(|row| row.id);

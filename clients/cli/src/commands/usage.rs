@@ -5,7 +5,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use belfry_agents::Agent;
-use belfry_domain::usage::{Graph, Share, Usd};
+use belfry_domain::{
+    ids::Family,
+    usage::{Graph, Share, Usd},
+};
 use belfry_node::actions::usage::{self, Budget, UsageSummary};
 use clap::{Subcommand, ValueEnum};
 
@@ -68,7 +71,7 @@ impl Usage {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
         match self {
             Self::Record { usd, provider, role, lane, id, report } => {
-                let (usd, id) = (usd.parse()?, id.or_else(chat_id));
+                let (usd, id) = (usd.parse()?, cli.optional_id(Family::Row, id)?.or_else(chat_id));
                 let recorded = cli.run(usage::Record { usd, provider, role, lane, id, report })?;
                 cli.print(&recorded, |recorded| {
                     format!("Added {}. {}", recorded.added_usd, standing(&recorded.budget))

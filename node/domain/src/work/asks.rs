@@ -5,6 +5,7 @@
 //! | Key | Written by | Says |
 //! |---|---|---|
 //! | `ask/<id>`, `detail/<id>` | the asking machine | what is asked |
+//! | `chosen/<id>` | the asking machine | that the id was chosen, though it looks generated |
 //! | `waiter/<id>` | the asking machine | which process is waiting to take the answer |
 //! | `answer/<id>/<device>` | anyone | one device's answer |
 //! | `closed/<id>` | the asking machine | whose answer was delivered, if anyone's |
@@ -13,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Process, Work, check_id};
-use crate::{Edit, Stamp, text};
+use crate::{Edit, Stamp, ids::Family, text};
 
 pub const ALLOW: &str = "allow";
 pub const DENY: &str = "deny";
@@ -95,11 +96,10 @@ impl<'a> Work<'a> {
         self.asks().find(|ask| ask.id == id)
     }
 
-    /// The ask with this id or unique prefix, or with none given the only open one.
+    /// The ask with this id, or with none given the only open one.
     pub fn choose_ask(self, wanted: Option<&str>) -> Result<Ask<'a>, Error> {
         let fitting: Vec<_> = match wanted {
-            Some(id) if let Some(ask) = self.find_ask(id) => vec![ask],
-            Some(prefix) => self.asks().filter(|ask| ask.id.starts_with(prefix)).collect(),
+            Some(id) => self.find_ask(id).into_iter().collect(),
             None => self.open_asks().collect(),
         };
         match (fitting.as_slice(), wanted) {
@@ -133,6 +133,12 @@ impl<'a> Work<'a> {
             return Err(Error::TooManyAsks);
         }
         Ok(self.raise(id, question, None, waiter, self.room_for_detail()).and(self.tidy()))
+    }
+
+    /// Records that a new ask's id was chosen, if its form would hide that.
+    pub fn choose_ask_id(self, id: &str) -> Edit {
+        let would_pass = Family::Ask.generates(id) && self.find_ask(id).is_none();
+        if would_pass { Edit::new().set(format!("chosen/{id}"), true) } else { Edit::new() }
     }
 
     pub(super) fn raise(
@@ -181,7 +187,7 @@ impl<'a> Work<'a> {
         over.sort_by_cached_key(|ask| ask.answers().last().map_or(ask.stamp, |answer| answer.stamp));
         over.truncate(over.len() - REMEMBERED);
         let is_gone = |id: &str| self.find_ask(id).is_none() || over.iter().any(|ask| ask.id == id);
-        let keys = ["ask/", "detail/", "waiter/", "answer/", "closed/"].into_iter().flat_map(|prefix| {
+        let keys = FACTS.into_iter().flat_map(|prefix| {
             let stale = self.0.under(prefix).filter(|(rest, _)| rest.split('/').next().is_some_and(is_gone));
             stale.map(move |(rest, _)| format!("{prefix}{rest}"))
         });
@@ -215,6 +221,10 @@ impl Ask<'_> {
     /// The question on one line.
     pub fn summary(self) -> String {
         text::one_line(&self.question().text)
+    }
+
+    pub fn has_chosen_id(self) -> bool {
+        self.work.0.get(&self.key("chosen")) == Some(true)
     }
 
     pub fn waiter(self) -> Option<Waiter> {
@@ -400,6 +410,8 @@ fn check_text(what: &'static str, text: &str, bytes: usize) -> Result<(), Error>
     }
     if text.trim().is_empty() { Err(Error::Empty(what)) } else { Ok(()) }
 }
+
+const FACTS: [&str; 6] = ["ask/", "detail/", "chosen/", "waiter/", "answer/", "closed/"];
 
 // Together these keep a row of ordinary text well inside a document.
 pub const MAX_OPEN_ASKS: usize = 64;

@@ -118,7 +118,7 @@ pub enum Error {
     NothingAsked,
     #[error("this row has no ask {0:?}; `belfry work show` lists its asks")]
     NoSuchAsk(String),
-    #[error("more than one ask fits; choose with --ask: {0}")]
+    #[error("more than one ask is open; choose with --ask: {0}")]
     WhichAsk(String),
     #[error("too late: that ask was already answered or withdrawn")]
     TooLate,

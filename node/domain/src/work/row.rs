@@ -5,12 +5,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, AskKind, ChildReport, Delivery, End, Outcome, Phase, Relation, SILENCE, Turn, Work};
-use crate::text;
+use crate::{ids, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
     pub id: String,
+    /// The id was chosen, though it looks generated, so it is never abbreviated.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub chosen_id: bool,
     pub title: String,
     #[serde(flatten)]
     pub status: Status,
@@ -154,6 +157,7 @@ impl Work<'_> {
         };
         Row {
             id: id.into(),
+            chosen_id: ids::is_chosen(self.0),
             title: self.title(),
             note: self.0.get("note"),
             last_message: self.last_message(),

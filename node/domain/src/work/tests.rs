@@ -112,7 +112,8 @@ fn a_row_needs_you_until_every_ask_is_answered() {
     row.ask("second", None);
     row.observe(FINISHED);
     assert!(matches!(Work(&row.fields).choose_ask(None), Err(Error::WhichAsk(_))));
-    row.answer("f", "yes", "phone").unwrap();
+    assert_eq!(row.answer("f", "yes", "phone"), Err(Error::NoSuchAsk("f".into())));
+    row.answer("first", "yes", "phone").unwrap();
     assert_eq!(row.phase(), Phase::NeedsYou);
     row.answer("second", "no", "phone").unwrap();
     assert_eq!((row.phase(), row.deliveries()), (Phase::Working, vec![Delivery::Saved; 2]));

@@ -62,7 +62,7 @@ impl Action for Log {
 /// Pushes a test along the real path, whatever the mutes, quiet hours and presence. `push.log` has the outcome.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Test {
-    /// A route's id, the start of it, or its name. Every route unless given.
+    /// A route's id or name. Every route unless given.
     pub device: Option<String>,
 }
 

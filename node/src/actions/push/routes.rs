@@ -195,7 +195,7 @@ impl Action for Add {
 /// Removes a route. A phone's comes back when its app next opens, unless the device is removed.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Remove {
-    /// The route's id, the start of it, or its name.
+    /// The route's id or name.
     pub id: String,
 }
 
@@ -214,7 +214,7 @@ impl Action for Remove {
 /// Sends one route an event, or spares it one, whatever the settings say for the rest.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Except {
-    /// The route's id, the start of it, or its name.
+    /// The route's id or name.
     pub id: String,
     pub event: Event,
     /// None follows the settings again.
@@ -264,7 +264,7 @@ pub(crate) async fn show_route(cx: &mut Context<'_>, id: &str) -> Result<Option<
     summarize(cx, id, &route).await.map(Some)
 }
 
-/// The registered route that `typed` names: by its id, its name, or the start of its id.
+/// The registered route that `typed` names: by its id or its name.
 pub(super) async fn find(cx: &mut Context<'_>, typed: &str) -> Result<RouteSummary> {
     let routes = Routes {}.run(cx).await?;
     match devices::named(&routes, typed, |route| (&route.id, &route.name))[..] {

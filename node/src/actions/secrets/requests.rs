@@ -117,7 +117,7 @@ impl Action for Answer {
     type Output = ();
 
     async fn run(self, cx: &mut Context<'_>) -> Result<()> {
-        let (id, _) = cx.find(KIND, &self.id).await?.ok_or_else(closed)?;
+        let id = self.id;
         let card = card(cx, &id).await?.ok_or_else(closed)?;
         let answer = match (self.choice, self.sealed) {
             (SecretChoice::Save, Some(sealed))

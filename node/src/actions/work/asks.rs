@@ -41,13 +41,15 @@ impl Action for Ask {
     }
 
     async fn run(self, cx: &mut Context<'_>) -> Result<Asked> {
-        let (id, fields) = find(cx, &self.id).await?;
+        let fields = find(cx, &self.id).await?;
         let (work, waiter) = (Work(&fields), self.waiter.map(|process| here(cx, process)));
         let abandoned = waiter.as_ref().and_then(|_| work.abandoned(&self.question)).map(|ask| ask.id.into());
+        let choice = self.ask.as_deref().map(|id| work.choose_ask_id(id)).unwrap_or_default();
         let ask_id =
             self.ask.or(abandoned).unwrap_or_else(|| format!("{:012x}", cx.rng().random::<u64>() >> 16));
-        let fields = change(cx, &id, work.ask(&ask_id, self.question, waiter.as_ref())?).await?;
-        Ok(Asked { ask_id, row: present(cx, &id, &fields).await? })
+        let edit = work.ask(&ask_id, self.question, waiter.as_ref())?.and(choice);
+        let fields = change(cx, &self.id, edit).await?;
+        Ok(Asked { ask_id, row: present(cx, &self.id, &fields).await? })
     }
 }
 
@@ -55,7 +57,7 @@ impl Action for Ask {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
     pub id: String,
-    /// The ask's id or the start of it. A machine may leave it out when only one is open.
+    /// The ask's id. A machine may leave it out when only one is open.
     pub ask: Option<String>,
     /// For an approval: `allow`, `deny` or `deny: REASON`.
     pub text: String,

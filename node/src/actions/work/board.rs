@@ -16,7 +16,7 @@ pub struct List {
     /// Settled rows too.
     pub all: bool,
     pub phase: Option<Phase>,
-    /// A machine's name, its id or the start of its id.
+    /// A machine's name or id.
     pub machine: Option<String>,
     pub limit: Option<usize>,
     /// At most this many settled rows.
@@ -72,7 +72,7 @@ impl Action for Show {
     type Output = Row;
 
     async fn run(self, cx: &mut Context<'_>) -> Result<Row> {
-        let (id, fields) = find(cx, &self.id).await?;
-        present(cx, &id, &fields).await
+        let fields = find(cx, &self.id).await?;
+        present(cx, &self.id, &fields).await
     }
 }

@@ -41,20 +41,20 @@ async fn present(cx: &mut Context<'_>, id: &str, fields: &Fields) -> Result<Row>
     Ok(Work(fields).row(id, machine, cx.now()))
 }
 
-async fn find(cx: &mut Context<'_>, typed: &str) -> Result<(String, Arc<Fields>)> {
-    let missing = || format!("there is no row `{typed}`; `belfry work list --all` shows them");
-    cx.find(KIND, typed).await?.ok_or_else(|| ActionError::NotFound(missing()))
+async fn find(cx: &mut Context<'_>, id: &str) -> Result<Arc<Fields>> {
+    let missing = || format!("there is no row `{id}`; `belfry work list --all` shows them");
+    cx.get(KIND, id).await?.ok_or_else(|| ActionError::NotFound(missing()))
 }
 
 /// Finds a row, makes the edit that `plan` gives, and shows the result.
 async fn revise(
     cx: &mut Context<'_>,
-    typed: &str,
+    id: &str,
     plan: impl FnOnce(Work) -> Result<Edit, work::Error>,
 ) -> Result<Row> {
-    let (id, before) = find(cx, typed).await?;
-    let after = change(cx, &id, plan(Work(&before))?).await?;
-    present(cx, &id, &after).await
+    let before = find(cx, id).await?;
+    let after = change(cx, id, plan(Work(&before))?).await?;
+    present(cx, id, &after).await
 }
 
 async fn change(cx: &mut Context<'_>, id: &str, edit: Edit) -> Result<Arc<Fields>> {

@@ -1,6 +1,9 @@
 //! What the work says of itself.
 
-use belfry_domain::work::{self, KIND, Outcome, Parent, Place, Relation, Row, Turn, Work};
+use belfry_domain::{
+    ids::{self, Family},
+    work::{self, KIND, Outcome, Parent, Place, Relation, Row, Turn, Work},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,9 +14,12 @@ use crate::actions::{Access, Action, Context, Result};
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Start {
     pub id: Option<String>,
+    /// Nobody chose the id: it is random, or the one that an agent gave its chat.
+    #[serde(default)]
+    pub generated: bool,
     pub title: String,
     pub lane: Option<String>,
-    /// The parent row's id, or the start of it. It needs a `type`.
+    /// The parent row's id. It needs a `type`.
     pub parent: Option<String>,
     #[serde(rename = "type")]
     pub relation: Option<Relation>,
@@ -31,10 +37,14 @@ impl Action for Start {
     }
 
     async fn run(self, cx: &mut Context<'_>) -> Result<Row> {
+        let is_chosen = self.id.is_some() && !self.generated;
         let id = self.id.unwrap_or_else(|| cx.new_id(KIND));
         work::check_id(&id)?;
         let parent = match (self.parent, self.relation) {
-            (Some(typed), Some(relation)) => Some(Parent { id: find(cx, &typed).await?.0, relation }),
+            (Some(id), Some(relation)) => {
+                find(cx, &id).await?;
+                Some(Parent { id, relation })
+            }
             (None, None) => None,
             _ => return Err(work::Error::UntypedParent.into()),
         };
@@ -43,7 +53,11 @@ impl Action for Start {
         }
         let (lane, machine) = (self.lane.as_deref(), &cx.me().to_string());
         let start = work::Start { title: &self.title, lane, parent, place: self.place, machine };
-        let edit = Work(&*cx.fields(KIND, &id).await?).start(start)?;
+        let before = cx.fields(KIND, &id).await?;
+        let mut edit = Work(&before).start(start)?;
+        if before.is_empty() && is_chosen {
+            edit = edit.and(ids::choose(Family::Row, &id));
+        }
         let fields = change(cx, &id, edit).await?;
         present(cx, &id, &fields).await
     }
@@ -66,8 +80,8 @@ impl Action for Note {
     }
 
     async fn run(self, cx: &mut Context<'_>) -> Result<()> {
-        let (id, _) = find(cx, &self.id).await?;
-        cx.edit(KIND, &id, Work::note(&self.text)).await.map(drop)
+        find(cx, &self.id).await?;
+        cx.edit(KIND, &self.id, Work::note(&self.text)).await.map(drop)
     }
 }
 

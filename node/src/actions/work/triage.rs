@@ -183,10 +183,10 @@ impl Action for Delete {
     type Output = ();
 
     async fn run(self, cx: &mut Context<'_>) -> Result<()> {
-        let (id, fields) = find(cx, &self.id).await?;
+        let fields = find(cx, &self.id).await?;
         Work(&fields).check_version(self.version.as_deref())?;
-        cx.delete(KIND, &id).await?;
-        news::tell(cx, &id, Work(&fields), Work(&Fields::default())).await
+        cx.delete(KIND, &self.id).await?;
+        news::tell(cx, &self.id, Work(&fields), Work(&Fields::default())).await
     }
 }
 

@@ -4,6 +4,7 @@ mod request;
 use std::io::{IsTerminal, stdout};
 
 use anyhow::Result;
+use belfry_domain::ids::Family;
 use belfry_node::{
     actions::{
         secrets::{self, Plaintext, Pulled, SecretInfo, SecretState},
@@ -116,6 +117,7 @@ impl Secrets {
                 cli.done(&format!("Deleted {}.", secret.name))
             }
             Self::Share { secret, to, all } => {
+                let to = cli.whole_ids(Family::Device, to)?;
                 let shared =
                     cli.run(secrets::Share { project: secret.project(), name: secret.name, to, all })?;
                 cli.print(&shared, |shared| {

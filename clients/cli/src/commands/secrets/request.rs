@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use belfry_domain::secrets::{
-    Value,
-    request::{KIND, Outcome},
+use belfry_domain::{
+    ids::Family,
+    secrets::{
+        Value,
+        request::{KIND, Outcome},
+    },
 };
 use belfry_node::actions::secrets::requests::{self, Conclude, SecretCard, SecretChoice};
 use belfry_sync_proto::{Blob, Digest, ExchangeKey};
@@ -94,8 +97,9 @@ impl Request {
 
 impl Answer {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
+        let id = cli.whole_id(Family::SecretRequest, self.request.clone())?;
         let mut cards = cli.run(requests::List {})?;
-        cards.retain(|card| card.name == self.request || card.id.starts_with(&self.request));
+        cards.retain(|card| card.name == self.request || card.id == id);
         let [card] = &cards[..] else {
             bail!("{} open requests match that; `belfry secrets requests` shows their ids", cards.len());
         };

@@ -91,7 +91,10 @@ pub(crate) struct Elements {
 }
 
 impl Settings {
-    pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
+    pub(super) fn run(mut self, cli: &mut Invocation) -> Result<()> {
+        if let Some(scope) = self.scope() {
+            scope.complete_machine(cli)?;
+        }
         match self {
             Self::List { prefix, changed, scope } => list(cli, &prefix.unwrap_or_default(), changed, &scope),
             Self::Get(Keyed { key, scope }) => {
@@ -161,6 +164,17 @@ impl Settings {
                 let count = cli.run(settings::Import { settings, place: scope.target()? })?;
                 cli.print(&count, |Count { changed }| format!("Imported; {changed} changed."))
             }
+        }
+    }
+
+    fn scope(&mut self) -> Option<&mut Scope> {
+        match self {
+            Self::List { scope, .. } | Self::Import { scope, .. } => Some(scope),
+            Self::Reset(scope) | Self::Export(scope) => Some(scope),
+            Self::Get(keyed) | Self::Set { keyed, .. } | Self::Unset(keyed) => Some(&mut keyed.scope),
+            Self::History(keyed) | Self::Undo(keyed) => Some(&mut keyed.scope),
+            Self::Add(given) | Self::Remove(given) => Some(&mut given.keyed.scope),
+            Self::Linked(_) => None,
         }
     }
 }

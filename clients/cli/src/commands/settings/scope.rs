@@ -3,7 +3,10 @@
 use std::{env, ffi::OsStr};
 
 use anyhow::{Context, Result};
-use belfry_domain::settings::{Source, catalogue};
+use belfry_domain::{
+    ids::Family,
+    settings::{Source, catalogue},
+};
 use belfry_node::{
     actions::settings::{Layers, Place},
     host::{checkout::Checkout, checkout_settings::CheckoutSettings},
@@ -12,6 +15,8 @@ use clap::{
     Arg, Args, Command,
     builder::{PossibleValue, StringValueParser, TypedValueParser},
 };
+
+use crate::invocation::Invocation;
 
 #[derive(Args, Default)]
 pub(crate) struct Scope {
@@ -24,6 +29,11 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
+    pub(super) fn complete_machine(&mut self, cli: &mut Invocation) -> Result<()> {
+        self.machine = cli.optional_id(Family::Device, self.machine.take())?;
+        Ok(())
+    }
+
     /// The layer that the flags name.
     pub(super) fn source(&self) -> Option<Source> {
         self.project.then_some(Source::Project).or(self.is_machine().then_some(Source::Machine))

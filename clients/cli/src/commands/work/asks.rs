@@ -9,7 +9,7 @@ use belfry_node::{
 use clap::Args;
 use serde::Serialize;
 
-use super::{Target, draw};
+use super::{Target, draw, unnamed};
 use crate::{
     client::Client,
     duration,
@@ -102,14 +102,16 @@ impl Ask {
 
 impl Answer {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
-        let id = match (self.row.id(), &self.ask) {
-            (Err(_), Some(ask)) => row_asking(cli, ask)?,
-            (id, _) => id?,
+        let id = self.row.find(cli)?;
+        let ask = self.ask.map(|typed| cli.whole_ask_id(id.clone(), typed)).transpose()?;
+        let id = match (id, &ask) {
+            (Some(id), _) => id,
+            (None, Some(ask)) => row_asking(cli, ask)?,
+            (None, None) => return Err(unnamed()),
         };
-        let row = cli.run(work::Answer { id, ask: self.ask.clone(), text: self.text })?;
+        let row = cli.run(work::Answer { id, ask: ask.clone(), text: self.text })?;
         let is_ours = |answer: &&AnswerView| {
-            answer.state != Delivery::TooLate
-                && self.ask.as_ref().is_none_or(|ask| answer.ask_id.starts_with(ask))
+            answer.state != Delivery::TooLate && ask.as_ref().is_none_or(|ask| answer.ask_id == *ask)
         };
         let Some(answer) = row.answers.iter().find(is_ours).cloned() else {
             return cli.print(&row, draw::line);
@@ -141,7 +143,7 @@ impl Sent {
 
 fn row_asking(cli: &mut Invocation, ask: &str) -> Result<String> {
     let mut rows = cli.run(work::List { phase: Some(Phase::NeedsYou), ..work::List::default() })?;
-    rows.retain(|row| row.asks.iter().any(|open| open.id.starts_with(ask)));
+    rows.retain(|row| row.asks.iter().any(|open| open.id == ask));
     ensure!(rows.len() < 2, "several rows have such an ask; name the row with --id");
     Ok(rows.pop().context("no row that needs you has that ask; name the row with --id")?.id)
 }

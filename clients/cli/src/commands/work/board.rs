@@ -5,7 +5,10 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use belfry_domain::work::{Activity, KIND, Phase, Row};
+use belfry_domain::{
+    ids::Family,
+    work::{Activity, KIND, Phase, Row},
+};
 use belfry_node::{actions::work, engine::Event};
 use clap::Args;
 use jiff::Timestamp;
@@ -55,7 +58,8 @@ pub(crate) struct Wait {
 }
 
 impl List {
-    pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
+    pub(super) fn run(mut self, cli: &mut Invocation) -> Result<()> {
+        self.machine = cli.optional_id(Family::Device, self.machine)?;
         let json = cli.json;
         if !self.watch {
             return write_line(&self.draw(cli.client()?, json, None)?.0);
@@ -114,8 +118,8 @@ impl List {
 
 impl Wait {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
-        let first =
-            self.ids.iter().map(|id| cli.run(work::Show { id: id.clone() })).collect::<Result<Vec<_>>>()?;
+        let ids = cli.whole_ids(Family::Row, self.ids.clone())?;
+        let first = ids.into_iter().map(|id| cli.run(work::Show { id })).collect::<Result<Vec<_>>>()?;
         // A row that has got there counts from then on, though it may move on while another is awaited.
         let mut arrived: Vec<Option<Row>> =
             first.iter().map(|row| self.is_met(row, row).then(|| row.clone())).collect();

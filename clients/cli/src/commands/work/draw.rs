@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use belfry_domain::{
+    ids::Family,
     text::{clip, one_line},
     work::{AskView, ChildReport, Row},
 };
@@ -114,17 +115,19 @@ fn columns<const N: usize>(lines: impl Iterator<Item = [String; 7]>, shown: [usi
     table(shown.map(|column| HEADINGS[column]), lines.map(|line| shown.map(|column| line[column].clone())))
 }
 
-/// Each id cut to a prefix that no other of these rows shares.
+/// Each generated id cut to a prefix that no other of these rows shares.
 fn short_ids(rows: &[Row]) -> Vec<String> {
     let mut sorted: Vec<_> = rows.iter().map(|row| row.id.as_str()).collect();
     sorted.sort_unstable();
     let shorten = |row: &Row| {
+        if row.chosen_id || !Family::Row.generates(&row.id) {
+            return row.id.clone();
+        }
         let place = sorted.partition_point(|id| *id < row.id.as_str());
         let neighbours = [place.wrapping_sub(1), place + 1].into_iter().filter_map(|place| sorted.get(place));
         let shared =
             neighbours.map(|id| id.chars().zip(row.id.chars()).take_while(|(a, b)| a == b).count()).max();
-        let keep = if row.id.len() <= WHOLE_ID { WHOLE_ID } else { SHORT_ID.max(shared.unwrap_or(0) + 1) };
-        row.id.chars().take(keep).collect()
+        row.id.chars().take(SHORT_ID.max(shared.unwrap_or(0) + 1)).collect()
     };
     rows.iter().map(shorten).collect()
 }
@@ -138,5 +141,3 @@ const HEADINGS: [&str; 7] = ["ID", "PHASE", "MACHINE", "PROJECT", "UPDATED", "TI
 /// As long as a note.
 const STATUS_GRAPHEMES: usize = 200;
 const SHORT_ID: usize = 8;
-/// An id this short was probably chosen by a person, and reads best whole.
-const WHOLE_ID: usize = 16;

@@ -5,7 +5,10 @@ mod draw;
 use std::{fmt::Display, time::Duration};
 
 use anyhow::{Context, Result};
-use belfry_domain::work::{self as rules, Event, Place, Relation, Row};
+use belfry_domain::{
+    ids::Family,
+    work::{self as rules, Event, Place, Relation, Row},
+};
 use belfry_node::{
     actions::{Action, Fault, work},
     host::{checkout::Checkout, process},
@@ -121,7 +124,7 @@ pub(crate) struct NewRow {
 
 #[derive(Args)]
 pub(crate) struct Target {
-    /// The row's id, or the start of it
+    /// The row's id, or the start of a generated one
     #[arg(long)]
     id: Option<String>,
 }
@@ -140,18 +143,18 @@ impl Work {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
         let row = match self {
             Self::Start { title, mut new } => {
+                new.parent = cli.optional_id(Family::Row, new.parent)?;
+                let mut start = new.start(title, place())?;
                 // An agent that names itself as the parent is making another row, not renaming its own.
-                let is_parent =
-                    |id: &String| new.parent.as_ref().is_some_and(|parent| id.starts_with(parent));
-                new.id = new.id.or(chat_id().filter(|id| !is_parent(id)));
-                cli.run(new.start(title, place())?)?
+                start.id = start.id.or(chat_id().filter(|id| start.parent.as_ref() != Some(id)));
+                cli.run(start)?
             }
             Self::Note { text, row } => {
                 row.report(cli, |id| work::Note { id, text: text.clone() })?;
                 if !cli.json {
                     return Ok(());
                 }
-                cli.run(work::Show { id: row.id()? })?
+                row.run(cli, |id| work::Show { id })?
             }
             Self::Update { title, lane, row } => {
                 row.report(cli, |id| work::Update { id, title: title.clone(), lane: lane.clone() })?
@@ -159,14 +162,14 @@ impl Work {
             Self::Done(row) => row.target().report(cli, |id| work::Done { id })?,
             Self::Fail { reason, row } => row.report(cli, |id| work::Fail { id, reason: reason.clone() })?,
             Self::Snooze { duration, row } => {
-                cli.run(work::Snooze { id: row.id()?, seconds: duration.as_secs_f64(), version: None })?
+                row.run(cli, |id| work::Snooze { id, seconds: duration.as_secs_f64(), version: None })?
             }
-            Self::Wake(row) => cli.run(work::Wake { id: row.id()? })?,
-            Self::Mute(row) => cli.run(work::Mute { id: row.id()? })?,
-            Self::Unmute(row) => cli.run(work::Unmute { id: row.id()? })?,
+            Self::Wake(row) => row.target().run(cli, |id| work::Wake { id })?,
+            Self::Mute(row) => row.target().run(cli, |id| work::Mute { id })?,
+            Self::Unmute(row) => row.target().run(cli, |id| work::Unmute { id })?,
             Self::Settle { done: true, .. } => return settle(cli, work::SettleDone { only: None }),
-            Self::Settle { row, .. } => cli.run(work::Settle { id: row.id()?, version: None })?,
-            Self::Unsettle(row) => cli.run(work::Unsettle { id: row.id()? })?,
+            Self::Settle { row, .. } => row.target().run(cli, |id| work::Settle { id, version: None })?,
+            Self::Unsettle(row) => row.target().run(cli, |id| work::Unsettle { id })?,
             Self::Merged { lane, project } => {
                 let here = place();
                 let lane =
@@ -174,12 +177,12 @@ impl Work {
                 return settle(cli, work::Merged { lane, project: project.or(here.project) });
             }
             Self::Delete(row) => {
-                cli.run(work::Delete { id: row.id()?, version: None })?;
+                row.target().run(cli, |id| work::Delete { id, version: None })?;
                 return cli.done("Deleted.");
             }
             Self::Show(row) => {
                 check_processes(cli.client()?)?;
-                let row = cli.run(work::Show { id: row.id()? })?;
+                let row = row.target().run(cli, |id| work::Show { id })?;
                 return cli.print(&row, draw::page);
             }
             Self::Ask(command) => return command.run(cli),
@@ -197,21 +200,24 @@ impl NewRow {
         if parent.is_some() != relation.is_some() {
             return Err(usage(format!("--parent and --type: {}", rules::Error::UntypedParent)));
         }
-        Ok(work::Start { id, title, lane, parent, relation, place })
+        Ok(work::Start { generated: id.is_none(), id, title, lane, parent, relation, place })
     }
 }
 
 impl Target {
-    fn id(&self) -> Result<String> {
-        self.id
-            .clone()
-            .or_else(chat_id)
-            .ok_or_else(|| usage("name the row with --id; `belfry work list` shows them"))
+    /// The id of the row that was typed, or else exactly the one in the environment.
+    fn find(&self, cli: &mut Invocation) -> Result<Option<String>> {
+        Ok(cli.optional_id(Family::Row, self.id.clone())?.or_else(chat_id))
     }
 
-    /// Runs an action on the row. A chat that has no hooks gets its row from the first thing that it reports.
+    fn run<A: Action>(&self, cli: &mut Invocation, action: impl FnOnce(String) -> A) -> Result<A::Output> {
+        let id = self.find(cli)?.ok_or_else(unnamed)?;
+        cli.run(action(id))
+    }
+
+    /// Like [`Self::run`]. A chat that has no hooks gets its row from the first thing that it reports.
     fn report<A: Action>(&self, cli: &mut Invocation, action: impl Fn(String) -> A) -> Result<A::Output> {
-        let id = self.id()?;
+        let id = self.find(cli)?.ok_or_else(unnamed)?;
         match cli.run(action(id.clone())) {
             Err(error) if self.id.is_none() && is_not_found(&error) => {
                 let (event, place) = (Event::Busy, place());
@@ -233,10 +239,6 @@ impl Target {
 impl Named {
     fn target(self) -> Target {
         Target { id: self.row.or(self.flagged.id) }
-    }
-
-    fn id(self) -> Result<String> {
-        self.target().id()
     }
 }
 
@@ -279,6 +281,10 @@ where
 
 fn is_not_found(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Fault>().is_some_and(|fault| fault.code == Fault::NOT_FOUND)
+}
+
+fn unnamed() -> anyhow::Error {
+    usage("name the row with --id; `belfry work list` shows them")
 }
 
 fn usage(message: impl Display) -> anyhow::Error {
