@@ -4,11 +4,15 @@ use std::path::{Path, PathBuf};
 
 use jsonc_parser::{
     ParseOptions,
-    cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode},
+    cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode},
     json,
 };
 
-use crate::{Agent, codex, usage};
+use crate::{
+    Agent, codex,
+    repeats::{self, copies},
+    usage,
+};
 
 /// How an agent is to start the hook.
 #[derive(Clone, Debug)]
@@ -26,6 +30,8 @@ pub enum Error {
     Syntax(String),
     #[error("{0} has the wrong type")]
     Shape(String),
+    #[error("line {line} gives {key:?} a second time, and the agent will not read both; merge the two")]
+    Repeated { key: String, line: usize },
     #[error("it holds a plugin that Belfry did not write")]
     Foreign,
 }
@@ -56,8 +62,11 @@ impl Agent {
             return if text.is_empty() || is_plugin(text) { Ok(plugin(hook)) } else { Err(Error::Foreign) };
         }
         edit(text, |settings| {
-            if self == Self::Claude {
-                usage::set_status_line(settings, hook.usage.then_some(hook))?;
+            repeats::refuse(settings, "hooks")?;
+            match self {
+                Self::Claude if hook.usage => usage::join_status_line(settings, hook)?,
+                Self::Claude => _ = usage::leave_status_line(settings),
+                _ => {}
             }
             let events = settings.object_value_or_create("hooks").ok_or(Error::Shape("\"hooks\"".into()))?;
             self.events().iter().try_for_each(|&(event, matcher)| {
@@ -76,19 +85,9 @@ impl Agent {
         }
         let mut found = false;
         let without = edit(text, |settings| {
-            found = self == Self::Claude && usage::set_status_line(settings, None)?;
-            let Some(events) = settings.object_value("hooks") else { return Ok(()) };
-            for event in events.properties() {
-                let Some(groups) = event.array_value() else { continue };
-                let handlers = self.handlers(&groups);
-                found |= !handlers.is_empty();
-                if !handlers.is_empty() {
-                    handlers.into_iter().for_each(remove_handler);
-                    remove_if_empty(groups.into(), event.into());
-                }
-            }
-            if let Some(hooks) = settings.get("hooks") {
-                remove_if_empty(events.into(), hooks.into());
+            found = self == Self::Claude && usage::leave_status_line(settings);
+            for hooks in copies(settings, "hooks") {
+                found |= self.remove(hooks);
             }
             Ok(())
         })?;
@@ -130,6 +129,25 @@ impl Agent {
             }
         }
         positions
+    }
+
+    /// Takes Belfry's handlers out of one "hooks" setting, and says whether there were any.
+    fn remove(self, hooks: CstObjectProp) -> bool {
+        let Some(events) = hooks.object_value() else { return false };
+        let mut found = false;
+        for event in events.properties() {
+            let Some(groups) = event.array_value() else { continue };
+            let handlers = self.handlers(&groups);
+            if !handlers.is_empty() {
+                found = true;
+                handlers.into_iter().for_each(remove_handler);
+                remove_if_empty(groups.into(), event.into());
+            }
+        }
+        if found {
+            remove_if_empty(events.into(), hooks.into());
+        }
+        found
     }
 
     /// Each event that the adapter reads, with the matcher that narrows it.
@@ -200,22 +218,25 @@ impl Agent {
     }
 
     fn handlers(self, groups: &CstArray) -> Vec<Handler> {
-        let by_hand = format!("belfry hook {}", self.name());
         let mut handlers = Vec::new();
         for group in groups.elements().iter().filter_map(CstNode::as_object) {
-            let Some(list) = group.array_value("hooks") else { continue };
-            for object in list.elements().iter().filter_map(CstNode::as_object) {
-                let command = object.get("command").and_then(|command| command.value()?.as_string_lit());
-                let Some(command) = command.and_then(|command| command.decoded_value().ok()) else {
-                    continue;
-                };
-                let is_bare = command.ends_with(&by_hand) && command.split(' ').count() == 3;
-                if is_bare || [false, true].iter().any(|&usage| command.ends_with(&self.arguments(usage))) {
-                    handlers.push(Handler { group: group.clone(), list: list.clone(), object, command });
+            for list in copies(&group, "hooks").iter().filter_map(CstObjectProp::array_value) {
+                for object in list.elements().iter().filter_map(CstNode::as_object) {
+                    let command = copies(&object, "command").last().and_then(string_value);
+                    if let Some(command) = command.filter(|command| self.is_own(command)) {
+                        handlers.push(Handler { group: group.clone(), list: list.clone(), object, command });
+                    }
                 }
             }
         }
         handlers
+    }
+
+    /// Whether `install` wrote this command, or a person wrote its simplest form.
+    fn is_own(self, command: &str) -> bool {
+        let is_bare =
+            command.ends_with(&format!("belfry hook {}", self.name())) && command.split(' ').count() == 3;
+        is_bare || [false, true].iter().any(|&usage| command.ends_with(&self.arguments(usage)))
     }
 }
 
@@ -237,7 +258,17 @@ struct Handler {
 
 fn remove_handler(handler: Handler) {
     handler.object.remove();
-    remove_if_empty(handler.list.into(), handler.group.into());
+    // A group with a second list is not Belfry's alone.
+    match handler.list.parent() {
+        Some(property) if copies(&handler.group, "hooks").len() > 1 => {
+            remove_if_empty(handler.list.into(), property.into())
+        }
+        _ => remove_if_empty(handler.list.into(), handler.group.into()),
+    }
+}
+
+pub(crate) fn string_value(property: &CstObjectProp) -> Option<String> {
+    property.value()?.as_string_lit()?.decoded_value().ok()
 }
 
 /// A container that holds only a comment is not empty.
@@ -341,6 +372,47 @@ mod tests {
             Agent::Codex.command(&homed),
             r"BELFRY_HOME='/a b' '/it'\''s/belfry' hook codex --pid=$PPID"
         );
+    }
+
+    #[test]
+    fn refuses_a_repeated_key_only_where_it_would_write() {
+        let counting = Hook { usage: true, ..hook("belfry") };
+        for (text, key) in [
+            ("{\"hooks\": {},\n\"hook\\u0073\": {}}", "hooks"),
+            ("{\"hooks\": {\"Stop\": [],\r\n\"Stop\": []}}", "Stop"),
+            ("{\"hooks\": {\"Stop\": [{\"hooks\": [], // mine\n\"hooks\": []}]}}", "hooks"),
+            (
+                "{\n\"hooks\": {\"Stop\": [{\"hooks\": [{\"command\": \"a\", \"command\": \"b\"}]}]}}",
+                "command",
+            ),
+        ] {
+            for agent in &Agent::ALL[..3] {
+                assert_eq!(agent.install(text, &counting), Err(Error::Repeated { key: key.into(), line: 2 }));
+            }
+        }
+        let lines = r#"{"statusLine": {"command": "a"}, "statusLine": {"command": "b"}}"#;
+        assert_eq!(
+            Agent::Claude.install(lines, &counting),
+            Err(Error::Repeated { key: "statusLine".into(), line: 1 })
+        );
+        assert!(Agent::Claude.install(lines, &hook("belfry")).unwrap().contains("hook claude"));
+    }
+
+    #[test]
+    fn is_taken_out_of_every_copy_of_a_repeated_key() {
+        let (ours, theirs) = (r#"{"command":"belfry hook claude"}"#, r#"{"command":"say done"}"#);
+        let group = |handler| format!(r#"{{"hooks":[{handler}]}}"#);
+        let hooks = |group: &str| format!(r#""hooks":{{"Stop":[{group}]}}"#);
+        let (own, kept) = (hooks(&group(ours)), hooks(&group(theirs)));
+        let line = r#""statusLine":{"command":"belfry usage report claude"}"#;
+        for settings in [
+            format!("{own},{kept},{own}"),
+            format!("{line},{kept},{line}"),
+            hooks(&format!(r#"{{"hooks":[{theirs}],"hooks":[{ours}]}}"#)),
+        ] {
+            let left = Agent::Claude.uninstall(&format!("{{{settings}}}")).unwrap().unwrap();
+            assert_eq!(left, format!("{{{kept}}}"));
+        }
     }
 
     #[test]

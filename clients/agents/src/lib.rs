@@ -7,8 +7,11 @@ mod claude;
 mod codex;
 pub mod config;
 mod gemini;
+mod input;
 mod opencode;
 mod payload;
+mod repeats;
+mod size;
 mod tools;
 pub mod usage;
 
@@ -61,12 +64,13 @@ impl Agent {
     /// `None` for anything that says nothing of a row. A request takes `request_id` as its own.
     pub fn read(self, input: &[u8], request_id: &str) -> Option<Report> {
         let payload = || payload::Payload::parse(input, request_id);
-        match self {
+        let report = match self {
             Self::Claude => claude::read(payload()?),
             Self::Codex => codex::read(payload()?),
             Self::Gemini => gemini::read(payload()?),
-            Self::OpenCode => opencode::read(&serde_json::from_slice(input).ok()?, request_id),
-        }
+            Self::OpenCode => opencode::read(&input::parse(input)?, request_id),
+        };
+        report.map(Report::bounded)
     }
 }
 

@@ -4,7 +4,7 @@ use belfry_domain::work::{ALLOW, Event, Question, Request, denial};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Form, Reply, Report, tools};
+use crate::{Form, Reply, Report, input, tools};
 
 /// Only the fields that matter, so that a tool's result is skipped without being built. All but the first two
 /// take any shape: one that an agent changes must not cost the whole event.
@@ -33,7 +33,7 @@ pub(crate) struct Payload {
 
 impl Payload {
     pub(crate) fn parse(input: &[u8], request_id: &str) -> Option<Self> {
-        let payload: Self = serde_json::from_slice(input).ok()?;
+        let payload: Self = input::parse(input)?;
         (!payload.session_id.is_empty()).then(|| Self { request_id: request_id.into(), ..payload })
     }
 

@@ -31,7 +31,8 @@ pub(crate) fn run(command: &str) -> Question {
 }
 
 pub(crate) fn decide(summary: &str, detail: Option<String>) -> Question {
-    let text = clip(&one_line(summary), SUMMARY_GRAPHEMES, 4 * SUMMARY_GRAPHEMES).into_owned();
+    let start = &summary[..summary.floor_char_boundary(SUMMARY_SOURCE_BYTES)];
+    let text = clip(&one_line(start), SUMMARY_GRAPHEMES, 4 * SUMMARY_GRAPHEMES).into_owned();
     Question { kind: AskKind::Approval, text, detail, ..Question::default() }
 }
 
@@ -82,3 +83,5 @@ fn marked(sign: char, text: &str) -> String {
 
 /// What a lock screen can show. The whole of it is in the detail.
 const SUMMARY_GRAPHEMES: usize = 200;
+/// More than a row keeps of a command. A hook has no time to tidy megabytes.
+const SUMMARY_SOURCE_BYTES: usize = 512 << 10;

@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use crate::{
     Agent,
-    config::{Error, Hook},
+    config::{Error, Hook, string_value},
+    input,
     payload::text,
+    repeats::{self, copies},
 };
 
 /// All that one chat has cost so far.
@@ -22,7 +24,7 @@ pub struct Cost {
 impl Agent {
     /// Reads the input of Claude Code's status line, or OpenCode's `session.updated`.
     pub fn cost(self, input: &[u8]) -> Option<Cost> {
-        let input: Value = serde_json::from_slice(input).ok()?;
+        let input: Value = input::parse(input)?;
         let info = &input["properties"]["info"];
         let (chat, provider, total) = match self {
             Self::Claude => {
@@ -41,7 +43,7 @@ impl Agent {
             Self::Gemini => ("hook_event_name", "BeforeAgent"),
             Self::OpenCode => ("type", "chat.message"),
         };
-        serde_json::from_slice::<Value>(input).is_ok_and(|input| input[field] == event)
+        input::parse::<Value>(input).is_some_and(|input| input[field] == event)
     }
 
     /// What the hook prints to stop that turn.
@@ -51,39 +53,55 @@ impl Agent {
     }
 }
 
-/// Puts Belfry in Claude Code's status line, or with `None` takes it out, and says whether it was there.
-/// The person's own command stays in the line, behind a pipe that passes its input on.
-pub(crate) fn set_status_line(settings: &CstObject, hook: Option<&Hook>) -> Result<bool, Error> {
-    let line = settings.object_value("statusLine");
-    let property = line.as_ref().and_then(|line| line.get("command"));
-    let command =
-        property.as_ref().and_then(|command| command.value()?.as_string_lit()?.decoded_value().ok());
-    let (was_there, theirs) = match command.as_deref() {
-        Some(command) if command.ends_with(ALONE) => (true, None),
-        Some(command) => match command.split_once(PIPED).and_then(|(_, rest)| rest.strip_suffix(PIPED_END)) {
-            Some(theirs) => (true, Some(theirs)),
-            None => (false, Some(command)),
-        },
-        None => (false, None),
+/// Puts Belfry in Claude Code's status line. The person's own command stays in the line, behind a pipe that passes
+/// its input on.
+pub(crate) fn join_status_line(settings: &CstObject, hook: &Hook) -> Result<(), Error> {
+    repeats::refuse(settings, STATUS_LINE)?;
+    let belfry = hook.shell_words();
+    let Some(line) = settings.get(STATUS_LINE) else {
+        let command = format!("{belfry}{ALONE}");
+        settings.append(STATUS_LINE, json!({ "type": "command", "command": command }));
+        return Ok(());
     };
-    let wanted = match (hook.map(Hook::shell_words), theirs) {
-        (None, _) if !was_there => return Ok(false),
-        (None, theirs) => theirs.map(String::from),
-        (Some(belfry), None) => Some(format!("{belfry}{ALONE}")),
-        (Some(belfry), Some(theirs)) => Some(format!("{belfry}{PIPED}{theirs}{PIPED_END}")),
+    let property = line.object_value().and_then(|line| line.get("command"));
+    let property = property.ok_or(Error::Shape(format!("{STATUS_LINE:?}")))?;
+    let command = string_value(&property);
+    let wanted = match command.as_deref().filter(|command| !command.ends_with(ALONE)) {
+        Some(command) => format!("{belfry}{PIPED}{}{PIPED_END}", piped_to(command).unwrap_or(command)),
+        None => format!("{belfry}{ALONE}"),
     };
-    match (wanted, property, settings.get("statusLine")) {
-        (wanted, ..) if wanted == command => {}
-        (Some(wanted), Some(property), _) => property.set_value(wanted.into()),
-        (Some(wanted), None, None) => {
-            drop(settings.append("statusLine", json!({ "type": "command", "command": wanted })))
-        }
-        (Some(_), None, Some(_)) => return Err(Error::Shape("\"statusLine\"".into())),
-        (None, _, line) => line.into_iter().for_each(|line| line.remove()),
+    if command.as_ref() != Some(&wanted) {
+        property.set_value(wanted.into());
     }
-    Ok(was_there)
+    Ok(())
 }
 
+/// Takes Belfry out of the status line, and says whether it was there.
+pub(crate) fn leave_status_line(settings: &CstObject) -> bool {
+    let mut was_there = false;
+    for line in copies(settings, STATUS_LINE) {
+        let Some(object) = line.object_value() else { continue };
+        let properties = copies(&object, "command");
+        for property in &properties {
+            let command = string_value(property).unwrap_or_default();
+            match piped_to(&command) {
+                Some(theirs) => property.set_value(theirs.into()),
+                None if !command.ends_with(ALONE) => continue,
+                None if properties.len() > 1 => property.clone().remove(),
+                None => line.clone().remove(),
+            }
+            was_there = true;
+        }
+    }
+    was_there
+}
+
+/// The person's own command, if Belfry stands before it.
+fn piped_to(command: &str) -> Option<&str> {
+    command.split_once(PIPED)?.1.strip_suffix(PIPED_END)
+}
+
+const STATUS_LINE: &str = "statusLine";
 const ALONE: &str = " usage report claude";
 /// The line breaks keep a comment or a `;` in the person's command from reaching the parentheses.
 const PIPED: &str = " usage report claude --pass | (\n";

@@ -1,6 +1,6 @@
 use jsonc_parser::{
     ParseOptions,
-    cst::{CstInputValue, CstRootNode},
+    cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode},
 };
 use serde_json::Value;
 
@@ -16,17 +16,28 @@ pub(super) fn parse(text: &str) -> Result<Value, ConfigError> {
 pub(super) fn edit(text: &str, steps: &[Step]) -> Option<String> {
     let root = CstRootNode::parse(text, &OPTIONS).ok()?;
     for Step { table, key, change } in steps {
-        let table =
-            table.iter().try_fold(root.object_value_or_set(), |table, name| table.object_value(name))?;
+        let table = table
+            .iter()
+            .try_fold(root.object_value_or_set(), |table, name| in_force(&table, name)?.object_value())?;
+        let list = || in_force(&table, key)?.array_value();
         match change {
             Change::Add(value) => drop(table.append(key, input(value))),
-            Change::Set(value) => table.get(key)?.set_value(input(value)),
-            Change::Remove => table.get(key)?.remove(),
-            Change::InsertAt(index, value) => drop(table.array_value(key)?.insert(*index, input(value))),
-            Change::RemoveAt(index) => table.array_value(key)?.elements().into_iter().nth(*index)?.remove(),
+            Change::Set(value) => in_force(&table, key)?.set_value(input(value)),
+            Change::Remove => copies(&table, key).for_each(CstObjectProp::remove),
+            Change::InsertAt(index, value) => drop(list()?.insert(*index, input(value))),
+            Change::RemoveAt(index) => list()?.elements().into_iter().nth(*index)?.remove(),
         }
     }
     Some(root.to_string())
+}
+
+/// Of a key that is given more than once, readers take the last.
+fn in_force(table: &CstObject, key: &str) -> Option<CstObjectProp> {
+    copies(table, key).last()
+}
+
+fn copies(table: &CstObject, key: &str) -> impl Iterator<Item = CstObjectProp> {
+    table.properties().into_iter().filter(move |property| property.decoded_name().as_deref() == Some(key))
 }
 
 fn input(value: &Value) -> CstInputValue {

@@ -210,3 +210,13 @@ proptest! {
         prop_assert_eq!(others(&text), others(original));
     }
 }
+
+#[test]
+fn of_a_repeated_json_key_the_one_in_force_is_edited() {
+    let text = r#"{"a": 1, "b": {"c": [1]}, "d": 1, "a": 2, "d": 2, "b": {"c": [2], "c": [3]}}"#;
+    let config = Config::parse(Format::Json, text.as_bytes()).unwrap();
+    assert_eq!(
+        config.rewrite(&json!({"a": 5, "b": {"c": [3, 4]}})).unwrap().replace(' ', ""),
+        r#"{"a":1,"b":{"c":[1]},"a":5,"b":{"c":[2],"c":[3,4]}}"#
+    );
+}
