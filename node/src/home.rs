@@ -3,13 +3,17 @@
 use std::{
     fs::{self, DirBuilder, File, OpenOptions, TryLockError},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
+use belfry_domain::work::Process;
 use belfry_sync_proto::{Key, Token, decode, digest, encode};
 
-use crate::engine::{Birthplace, Machine};
+use crate::{
+    engine::{Birthplace, Machine},
+    host::process,
+};
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -64,13 +68,24 @@ impl Home {
 
     /// `None` while another process holds the lock.
     pub fn try_lock(&self) -> Result<Option<HomeLock>, HomeError> {
-        let path = self.path.join("lock");
+        let path = self.path.join(LOCK);
         let file = private_file(&path).map_err(blame(&path))?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(HomeLock { home: self.clone(), _file: file })),
+            Ok(()) => {
+                // Only for messages, so a full disk may fail it. Padded, since truncating a file can flush it.
+                let holder = serde_json::to_string(&process::own()).unwrap_or_default();
+                let _ = file.write_all_at(format!("{holder:128}").as_bytes(), 0);
+                Ok(Some(HomeLock { home: self.clone(), _file: file }))
+            }
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(blame(&path)(error)),
         }
+    }
+
+    /// The process that last took the lock, if it is alive and can be seen from here.
+    pub fn holder(&self) -> Option<Process> {
+        let holder: Process = serde_json::from_slice(&fs::read(self.path.join(LOCK)).ok()?).ok()?;
+        process::identify(holder.pid).filter(|living| *living == holder)
     }
 }
 
@@ -120,11 +135,11 @@ impl HomeLock {
     }
 }
 
-fn fingerprint(bytes: &[u8]) -> String {
+pub(crate) fn fingerprint(bytes: &[u8]) -> String {
     Token(digest("belfry home", &[bytes]).short()).to_string()
 }
 
-fn private_folder(path: &Path) -> io::Result<()> {
+pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
@@ -136,5 +151,6 @@ pub(crate) fn blame(path: &Path) -> impl Fn(io::Error) -> HomeError {
     move |source| HomeError::Io { path: path.to_owned(), source }
 }
 
+const LOCK: &str = "lock";
 /// `sun_path` holds 104 bytes on macOS, with its terminator.
 const SOCKET_PATH_BYTES: usize = 103;

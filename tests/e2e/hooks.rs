@@ -4,14 +4,18 @@ use std::{
     fs,
     io::Write,
     os::unix::fs::{PermissionsExt, symlink},
+    path::PathBuf,
     process::{Child, Command, Stdio},
 };
 
-use belfry_tests::harness::{Machine, Process, files_holding, until};
+use belfry_node::{Home, HomeLock};
+use belfry_tests::harness::{Machine, Process, eventually, files_holding, files_under, until};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
+    notifications::Account,
+    stalls::signal,
     work::{row_in, running, show, unread},
     world,
 };
@@ -135,18 +139,123 @@ fn a_hook_is_silent_whatever_it_is_given_and_keeps_only_the_event() {
 }
 
 #[test]
-fn a_hung_node_holds_up_no_agent_and_loses_no_event() {
+fn a_question_asked_of_a_suspended_node_rings_when_it_resumes() {
+    let Account { providers, machines: [a], .. } = &Account::new(["a"]);
+    signal(a, Signal::STOP);
+    report(a, "claude", event("UserPromptSubmit", json!({ "prompt": "Tidy up" })));
+    report(a, "claude", request("ls"));
+    let spooled = files_under(&a.home().join("spool"));
+    let modes = spooled.iter().map(|file| file.metadata().unwrap().permissions().mode() & 0o777);
+    assert_eq!(modes.collect::<Vec<_>>(), [0o600; 2]);
+
+    signal(a, Signal::CONT);
+    assert_eq!(providers.wait_for(0).status, 200);
+    let row = show(a, CHAT);
+    assert_eq!((&row["title"], &row["asks"][0]["answerable"]), (&json!("Tidy up"), &json!(false)));
+    assert!(files_under(&a.home().join("spool")).is_empty());
+}
+
+#[test]
+fn events_outlast_a_suspended_node_that_is_killed() {
     let a = running();
-    let signal = |signal| a.node().as_ref().unwrap().signal(signal);
-    signal(Signal::STOP);
-    let asking = Hook::start(&a, "claude", request("ls"));
-    report(&a, "codex", event("UserPromptSubmit", json!({ "session_id": "other", "prompt": "Go" })));
-    assert_eq!(asking.decision(), Value::Null);
-    signal(Signal::CONT);
-    row_in(&a, "other", "working");
-    until("the ask is left to the prompt", || {
-        row_in(&a, CHAT, "needs_you")["asks"][0]["answerable"] == false
-    });
+    signal(&a, Signal::STOP);
+    report(&a, "claude", event("UserPromptSubmit", json!({ "prompt": "Tidy up" })));
+    report(&a, "claude", event("Stop", json!({ "last_assistant_message": "Tidied." })));
+    a.kill();
+    a.up();
+    let row = show(&a, CHAT);
+    assert_eq!([&row["title"], &row["phase"], &row["lastMessage"]], ["Tidy up", "done", "Tidied."]);
+}
+
+#[test]
+fn events_that_find_the_home_locked_count_once_and_before_later_ones() {
+    let a = world().machine("a");
+    let lock = lock(&a);
+    report(&a, "claude", event("UserPromptSubmit", json!({ "prompt": "First" })));
+    report(&a, "claude", request("ls"));
+    let spooled = take_spool(&a);
+    put_back(&spooled);
+    drop(lock);
+
+    report(&a, "claude", event("PostToolBatch", json!({})));
+    let row = show(&a, CHAT);
+    assert_eq!([&row["title"], &row["phase"]], ["First", "working"]);
+
+    // As after a crash between the commit and the deletion of the files.
+    a.run(&["work", "delete", CHAT]);
+    put_back(&spooled);
+    assert_eq!(a.json(&["work", "list"]), json!([]));
+    assert!(take_spool(&a).is_empty());
+}
+
+#[test]
+fn a_late_event_undoes_nothing_newer() {
+    let a = world().machine("a");
+    let overtaken = |late: Value, newer: &dyn Fn()| {
+        let lock = lock(&a);
+        report(&a, "claude", late);
+        let spooled = take_spool(&a);
+        drop(lock);
+        newer();
+        put_back(&spooled);
+        show(&a, CHAT)
+    };
+    let prompt = event("UserPromptSubmit", json!({ "prompt": "Tidy up" }));
+
+    let row = overtaken(prompt.clone(), &|| report(&a, "claude", event("Stop", json!({}))));
+    assert_eq!([&row["title"], &row["phase"]], ["Tidy up", "done"]);
+    let row = overtaken(event("PostToolBatch", json!({})), &|| report(&a, "claude", request("ls")));
+    assert_eq!(row["phase"], "needs_you");
+    let row = overtaken(request("pwd"), &|| report(&a, "claude", request("date")));
+    assert_eq!(row["asks"].as_array().unwrap().len(), 3);
+    let row = overtaken(prompt.clone(), &|| drop(a.run(&["work", "fail", "--id", CHAT])));
+    assert_eq!(row["phase"], "failed");
+    let row = overtaken(prompt, &|| drop(a.run(&["work", "settle", "--id", CHAT])));
+    assert_eq!(row["phase"], "settled");
+}
+
+#[test]
+fn half_an_emoji_loses_no_event() {
+    let a = world().machine("a");
+    let prompt = event("UserPromptSubmit", json!({ "prompt": "Fix HALF", "HALF": "HALF" }));
+    let part = json!({ "type": "text", "text": "Fix HALF" });
+    let bus = json!({ "type": "message.part.updated", "properties": { "sessionID": "ses", "part": part } });
+    for (agent, event, id) in [("claude", prompt, CHAT), ("opencode", bus, "ses")] {
+        a.feed(&["hook", agent], event.to_string().replace("HALF", r"\ud83e").as_bytes());
+        assert_eq!(show(&a, id)["title"], "Fix \u{fffd}");
+    }
+}
+
+#[test]
+fn an_approval_too_large_for_the_socket_is_cut_and_left_to_the_prompt() {
+    let a = running();
+    let input = json!({ "file_path": "big.txt", "content": "x".repeat(9 << 20) });
+    report(&a, "claude", event("PermissionRequest", json!({ "tool_name": "Write", "tool_input": input })));
+    let ask = show(&a, CHAT)["asks"][0].take();
+    assert_eq!((&ask["text"], &ask["answerable"]), (&json!("Write big.txt"), &json!(false)));
+    assert!(ask["detail"].as_str().unwrap().ends_with("xx…"));
+}
+
+#[test]
+fn a_repeated_hooks_key_is_named_and_is_no_hiding_place() {
+    let a = world().machine("a");
+    let file = a.json(&["hooks", "install", "claude"])[0]["file"].as_str().unwrap().to_owned();
+    let installed = fs::read_to_string(&file).unwrap();
+    let shadowed = format!("{},\n\"hooks\": {{}}}}", installed.trim_end().strip_suffix('}').unwrap());
+    fs::write(&file, &shadowed).unwrap();
+
+    let cause = format!("line {} gives \"hooks\" a second time", shadowed.lines().count());
+    assert!(a.fail(&["hooks", "install", "claude"]).contains(&cause));
+    let status = a.json(&["hooks", "status", "claude"])[0].take();
+    assert!(
+        status["installed"] == false && status["needs"][0].as_str().unwrap().contains(&cause),
+        "{status}"
+    );
+    assert_eq!(fs::read_to_string(&file).unwrap(), shadowed);
+
+    fs::write(&file, installed.replacen('{', "{\"hooks\": {},", 1)).unwrap();
+    a.run(&["hooks", "uninstall", "claude"]);
+    assert!(!fs::read_to_string(&file).unwrap().contains("hook claude"));
 }
 
 #[test]
@@ -243,6 +352,25 @@ impl Drop for Hook {
 /// Runs a hook that must end without a decision.
 fn report(machine: &Machine, agent: &str, event: Value) {
     assert_eq!(Hook::start(machine, agent, event).decision(), Value::Null);
+}
+
+/// Holds the home, as a command does in the middle of an action.
+fn lock(machine: &Machine) -> HomeLock {
+    let home = Home::at(&machine.home()).unwrap();
+    eventually("the home is free", || home.try_lock().unwrap())
+}
+
+fn take_spool(machine: &Machine) -> Vec<(PathBuf, Vec<u8>)> {
+    let take = |file: PathBuf| {
+        let contents = fs::read(&file).unwrap();
+        fs::remove_file(&file).unwrap();
+        (file, contents)
+    };
+    files_under(&machine.home().join("spool")).into_iter().map(take).collect()
+}
+
+fn put_back(spooled: &[(PathBuf, Vec<u8>)]) {
+    spooled.iter().for_each(|(file, contents)| fs::write(file, contents).unwrap());
 }
 
 fn event(name: &str, mut fields: Value) -> Value {

@@ -23,6 +23,7 @@ mod secrets;
 mod server;
 mod settings;
 mod setup;
+mod stalls;
 mod sync;
 mod tour;
 mod viewers;

@@ -262,7 +262,7 @@ impl<const N: usize> Account<N> {
         Self { machines: world.account(&relay, names), providers, relay }
     }
 
-    fn new(names: [&str; N]) -> Self {
+    pub(crate) fn new(names: [&str; N]) -> Self {
         let account = Self::without_routes(names);
         account.machines[0].run(&["notifications", "dismiss", "--all"]);
         account.machines[0].run(&["push", "add", "ntfy", &account.providers.url("ntfy/topic")]);

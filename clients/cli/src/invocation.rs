@@ -32,7 +32,7 @@ impl Invocation {
         })
     }
 
-    /// Lets go of the node or the home. The next action finds them afresh.
+    /// Lets go of the node, and stops one that runs for this command. The next action finds it afresh.
     pub(crate) fn disconnect(&mut self) {
         self.client = None;
     }
@@ -78,7 +78,7 @@ impl Invocation {
         if self.yes {
             return Ok(None);
         }
-        // A person may take long, and other commands should not wait for them.
+        // A person may take long, and the node may have been restarted by then.
         self.disconnect();
         write!(io::stderr(), "{prompt} ")?;
         let answer = io::stdin().lines().next().context("the input ended before an answer")??;

@@ -144,6 +144,7 @@ pub static ACTIONS: &[Listing] = &[
     Listing::of::<work::Mute>(),
     Listing::of::<work::Note>(),
     Listing::of::<work::Observe>(),
+    Listing::of::<work::Record>(),
     Listing::of::<work::Release>(),
     Listing::of::<work::Settle>(),
     Listing::of::<work::SettleDone>(),

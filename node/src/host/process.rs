@@ -2,6 +2,25 @@
 
 pub use self::os::{ended, identify, is_visible};
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    /// At work, or waiting only for a processor.
+    Running,
+    /// Waiting for something else.
+    Asleep,
+    /// By a signal or a debugger.
+    Suspended,
+}
+
+/// What the process with this number is doing at this moment.
+pub fn state(pid: i32) -> Option<State> {
+    Some(match os::state_letter(pid)? {
+        b'R' => State::Running,
+        b'T' | b't' => State::Suspended,
+        _ => State::Asleep,
+    })
+}
+
 /// This process.
 pub fn own() -> Option<belfry_domain::work::Process> {
     identify(rustix::process::getpid().as_raw_pid())
@@ -17,9 +36,8 @@ mod os {
 
     /// The living process with this number.
     pub fn identify(pid: i32) -> Option<Process> {
-        // The name, in brackets, may hold anything. After it come the state and, 19 fields on, the start time.
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let mut fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+        let stat = stat(pid)?;
+        let mut fields = stat.split_whitespace();
         let started = fields.next().filter(|&state| state != "Z").and(fields.nth(18))?;
         Some(Process { pid, birth: format!("{}{started}", numbering()) })
     }
@@ -38,6 +56,16 @@ mod os {
             let _ready = AsyncFd::with_interest(handle?, Interest::READABLE)?.readable().await?;
         }
         Ok(())
+    }
+
+    pub(super) fn state_letter(pid: i32) -> Option<u8> {
+        stat(pid)?.trim_start().bytes().next()
+    }
+
+    /// What follows the name, which is in brackets and may hold anything: the state and, 19 fields on, the start time.
+    fn stat(pid: i32) -> Option<String> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        Some(str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.into())
     }
 
     fn numbering() -> String {
@@ -73,6 +101,12 @@ mod os {
         // Not one of the runtime's blocking threads, which it would wait for when the node stops.
         std::thread::spawn(move || sender.send(handle.wait()));
         end.await.map_err(io::Error::other)?
+    }
+
+    pub(super) fn state_letter(pid: i32) -> Option<u8> {
+        let ps =
+            std::process::Command::new("/bin/ps").args(["-o", "state=", "-p", &pid.to_string()]).output();
+        ps.ok()?.stdout.trim_ascii().first().copied()
     }
 }
 

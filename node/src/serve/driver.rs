@@ -11,7 +11,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Clock,
+    Clock, Spool,
     handle::{Handle, Message, Responder},
 };
 use crate::{
@@ -24,6 +24,7 @@ use crate::{
 pub(super) struct Driver {
     engine: Engine,
     clock: Clock,
+    spool: Spool,
     messages: mpsc::Receiver<Message>,
     news: broadcast::Sender<Arc<News>>,
     watchers: Arc<()>,
@@ -44,7 +45,7 @@ struct Link {
 }
 
 impl Driver {
-    pub(super) fn new(engine: Engine, clock: Clock) -> (Self, Handle) {
+    pub(super) fn new(engine: Engine, clock: Clock, spool: Spool) -> (Self, Handle) {
         let (sender, messages) = mpsc::channel(CALLS_PER_STEP);
         let (news, watchers) = (broadcast::Sender::new(NEWS_BACKLOG), Arc::new(()));
         let handle = Handle { messages: sender, news: news.clone(), watchers: Arc::downgrade(&watchers) };
@@ -54,6 +55,7 @@ impl Driver {
             Self {
                 engine,
                 clock,
+                spool,
                 messages,
                 news,
                 watchers,
@@ -71,9 +73,9 @@ impl Driver {
     pub(super) async fn run(mut self) -> Result<(), StoreError> {
         while !self.stopping {
             self.steer();
-            let inputs = self.gather().await;
+            let mut inputs = self.gather().await;
             self.engine.watched = Arc::strong_count(&self.watchers) > 1;
-            let Self { engine, clock, news, responders, link, .. } = &mut self;
+            let Self { engine, clock, spool, news, responders, link, .. } = &mut self;
             let mut emit = |output| match (output, link.as_mut()) {
                 (Output::Reply(id, reply), _) => _ = responders.remove(&id).map(|respond| respond(reply)),
                 (Output::News(fresh), _) => _ = news.send(fresh),
@@ -83,6 +85,14 @@ impl Driver {
                 (Output::Hurry, Some(link)) => link.hurry.notify_one(),
                 (Output::Send(_) | Output::HangUp | Output::Hurry, _) => {}
             };
+            let is_call = |input: &Input| matches!(input, Input::Call(_));
+            let spooled = if inputs.iter().any(is_call) { spool.waiting() } else { Vec::new() };
+            if !spooled.is_empty() {
+                // The link's news goes first, so that no frame is sent on a connection that the engine does not know.
+                let news = inputs.extract_if(.., |input| !is_call(input)).collect();
+                engine.step(news, clock.moment(), &mut emit).await;
+                spool.drain(&spooled, engine, clock, &mut emit).await;
+            }
             engine.step(inputs, clock.moment(), &mut emit).await;
         }
         self.engine.close().await

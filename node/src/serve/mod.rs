@@ -1,8 +1,9 @@
-//! The engine in the real world: as a running [`Node`], or opened [`Briefly`] for one command.
+//! The engine in the real world: as a running [`Node`], or opened [`Briefly`] for one action.
 
 mod driver;
 mod handle;
 mod socket;
+mod spool;
 
 use std::{
     fs::{self, Permissions},
@@ -22,6 +23,7 @@ use self::{driver::Driver, handle::Message};
 pub use self::{
     handle::{Handle, Lagged, Subscription},
     socket::REQUEST_BYTES,
+    spool::Spool,
 };
 use crate::{
     Engine, HomeError, HomeLock, Store, StoreError,
@@ -50,7 +52,7 @@ pub struct Node {
 impl Node {
     pub async fn start(lock: HomeLock) -> Result<Self, OpenError> {
         let (engine, clock) = open(&lock).await?;
-        let (driver, handle) = Driver::new(engine, clock);
+        let (driver, handle) = Driver::new(engine, clock, Spool::of(lock.home()));
         Ok(Self { handle, driver: tokio::spawn(driver.run()), tasks: JoinSet::new(), socket: None, lock })
     }
 
@@ -105,7 +107,9 @@ pub struct Briefly {
 
 impl Briefly {
     pub async fn open(lock: HomeLock) -> Result<Self, OpenError> {
-        let (engine, clock) = open(&lock).await?;
+        let (mut engine, clock) = open(&lock).await?;
+        let spool = Spool::of(lock.home());
+        spool.drain(&spool.waiting(), &mut engine, &clock, &mut drop).await;
         Ok(Self { engine, clock, _lock: lock })
     }
 

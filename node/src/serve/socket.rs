@@ -80,6 +80,10 @@ async fn converse(stream: UnixStream, handle: Handle) {
                     let _ = outgoing.send(Outgoing::Watch(handle.watch()));
                     let _ = outgoing.send(Outgoing::Reply(id, Ok(no_params()), permit));
                 }
+                // Answered here, so that it shows a node to be alive while its engine waits for the disk.
+                Ok(Request { id, method, .. }) if method == "ping" => {
+                    let _ = outgoing.send(Outgoing::Reply(id, Ok(no_params()), permit));
+                }
                 Ok(Request { id, method, params, agent }) => {
                     let (caller, outgoing) =
                         (if agent { Caller::Agent } else { Caller::Person }, outgoing.clone());

@@ -1,6 +1,10 @@
 //! The way to this machine's actions: the node's socket, or else the same engine in this process.
+//!
+//! That engine is open for one action at a time, so no command can hold the home while it waits for something else.
 
+pub(crate) mod courier;
 mod socket;
+mod stall;
 mod visit;
 
 use std::{
@@ -16,22 +20,17 @@ use belfry_node::{
     serve::Briefly,
 };
 use serde_json::value::{RawValue, to_raw_value};
-use tokio::runtime::Runtime;
 
-use self::{socket::Socket, visit::Visit};
+pub(crate) use self::stall::Stalled;
+use self::{socket::Socket, stall::Patience, visit::Visit};
 
-/// A failed action is an error that downcasts to its [`Fault`].
+/// A failed action is an error that downcasts to its [`Fault`], or to [`Stalled`] if nothing answered.
 pub(crate) struct Client {
     home: Home,
     caller: Caller,
-    door: Option<Door>,
-    /// Dropped after the door, which leads to it.
+    socket: Option<Socket>,
+    /// Dropped after the socket, which leads to it.
     visit: Option<Visit>,
-}
-
-enum Door {
-    Socket(Socket),
-    Engine(Box<Briefly>, Runtime),
 }
 
 /// Who has the home.
@@ -52,7 +51,7 @@ pub(crate) const CHAT_VARIABLES: [&str; 5] = [
 impl Client {
     pub(crate) fn new(home: Home) -> Self {
         let caller = if chat_id().is_some() { Caller::Agent } else { Caller::Person };
-        Self { home, caller, door: None, visit: None }
+        Self { home, caller, socket: None, visit: None }
     }
 
     pub(crate) fn home(&self) -> &Home {
@@ -60,33 +59,33 @@ impl Client {
     }
 
     pub(crate) fn run<A: Action>(&mut self, action: A) -> Result<A::Output> {
-        let output = self.call(A::NAME, to_raw_value(&action)?)?;
+        self.run_within(action, Duration::MAX)
+    }
+
+    /// For an action that has a `timeout` of its own, which a stalled node would not keep.
+    pub(crate) fn run_within<A: Action>(&mut self, action: A, timeout: Duration) -> Result<A::Output> {
+        let output = self.call_by(A::NAME, to_raw_value(&action)?, Instant::now().checked_add(timeout))?;
         serde_json::from_str(output.get())
             .context("the running node is another version of Belfry; restart it")
     }
 
     pub(crate) fn call(&mut self, method: &str, params: Box<RawValue>) -> Result<Box<RawValue>> {
-        let caller = self.caller;
-        match self.open()? {
-            Door::Socket(socket) => socket.call(method, &params, caller),
-            Door::Engine(engine, runtime) => {
-                Ok(runtime.block_on(engine.call(caller, method, params)).map_err(Fault::from)?)
-            }
-        }
+        self.call_by(method, params, None)
     }
 
-    /// Whether a node other than this process answers.
+    /// Whether a node other than this process is listening.
     pub(crate) fn node_is_running(&mut self) -> Result<bool> {
-        Ok(matches!(self.open()?, Door::Socket(_)) && self.visit.is_none())
+        if let Claim::Node(socket) = self.claim()? {
+            self.socket = Some(socket);
+        }
+        Ok(self.socket.is_some() && self.visit.is_none())
     }
 
     /// For a command that needs the relay: if the node is stopped, runs it until this client is dropped.
     pub(crate) fn online(&mut self) -> Result<&mut Self> {
-        if !matches!(self.door, Some(Door::Socket(_))) {
-            self.release();
-            if let Claim::Ours(lock) = claim(&self.home)? {
-                self.visit = Some(Visit::start(lock)?);
-            }
+        match self.claim()? {
+            Claim::Node(socket) => self.socket = Some(socket),
+            Claim::Ours(lock) => self.visit = Some(Visit::start(lock)?),
         }
         Ok(self)
     }
@@ -109,8 +108,10 @@ impl Client {
                     done => return done,
                 }
                 let Some(watch) = &mut watch else { break };
-                if watch.next_that(&matters, deadline).is_err() {
-                    break;
+                match watch.next_that(&matters, deadline) {
+                    Ok(true) => {}
+                    Err(error) if error.is::<Stalled>() => return Err(error),
+                    Ok(false) | Err(_) => break,
                 }
             }
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
@@ -123,38 +124,48 @@ impl Client {
 
     /// A second connection, which hears of every change from now on.
     pub(crate) fn watch(&self) -> Result<Socket> {
-        let mut socket =
-            Socket::connect(&self.home)?.context("the node is not running; start it with `belfry up`")?;
-        socket.call("watch", RawValue::NULL, self.caller)?;
+        let Claim::Node(mut socket) = claim(&self.home)? else {
+            bail!("the node is not running; start it with `belfry up`");
+        };
+        socket.call("watch", RawValue::NULL, self.caller, None)?;
         Ok(socket)
     }
 
-    /// Lets other processes have the home. Call it before anything slow; the next action opens it again.
+    /// Hangs up on the node. The next action finds it afresh.
     pub(crate) fn release(&mut self) {
-        if let Some(Door::Engine(engine, runtime)) = self.door.take() {
-            // Every reply has followed its commit, so a failure here loses nothing.
-            let _ = runtime.block_on(engine.close());
+        self.socket = None;
+    }
+
+    fn call_by(
+        &mut self,
+        method: &str,
+        params: Box<RawValue>,
+        deadline: Option<Instant>,
+    ) -> Result<Box<RawValue>> {
+        match self.claim()? {
+            Claim::Node(mut socket) => {
+                let outcome = socket.call(method, &params, self.caller, deadline);
+                // On a connection that has failed, a late reply would be taken for the next call's.
+                if outcome.as_ref().err().is_none_or(anyhow::Error::is::<Fault>) {
+                    self.socket = Some(socket);
+                }
+                outcome
+            }
+            Claim::Ours(lock) => tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
+                let mut engine = Briefly::open(lock).await?;
+                let reply = engine.call(self.caller, method, params).await;
+                // The reply has followed its commit, so a failure here loses nothing.
+                let _ = engine.close().await;
+                Ok(reply.map_err(Fault::from)?)
+            }),
         }
     }
 
-    fn open(&mut self) -> Result<&mut Door> {
-        let door = match self.door.take() {
-            Some(door) => door,
-            None => match claim(&self.home)? {
-                Claim::Node(socket) => Door::Socket(socket),
-                Claim::Ours(lock) => {
-                    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
-                    Door::Engine(runtime.block_on(Briefly::open(lock))?.into(), runtime)
-                }
-            },
-        };
-        Ok(self.door.insert(door))
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.release();
+    fn claim(&mut self) -> Result<Claim> {
+        match self.socket.take() {
+            Some(socket) => Ok(Claim::Node(socket)),
+            None => claim(&self.home),
+        }
     }
 }
 
@@ -166,17 +177,21 @@ pub(crate) fn chat_id() -> Option<String> {
 /// Waits out another command that has the home, or a node that is starting or stopping.
 pub(crate) fn claim(home: &Home) -> Result<Claim> {
     let began = Instant::now();
-    while began.elapsed() < CLAIM_PATIENCE {
+    loop {
         if let Some(socket) = Socket::connect(home)? {
             return Ok(Claim::Node(socket));
         } else if let Some(lock) = home.try_lock()? {
             return Ok(Claim::Ours(lock));
         }
+        Patience::FOR_THE_LOCK.allows(home, began.elapsed())?;
         sleep((began.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(25)));
     }
-    bail!("another Belfry process holds {} and does not answer; stop it and try again", home.path().display())
 }
 
-const CLAIM_PATIENCE: Duration = Duration::from_secs(30);
+/// Unlike [`Client::node_is_running`], this neither waits for a node that is starting nor takes the lock from it.
+pub(crate) fn is_listening(home: &Home) -> bool {
+    matches!(Socket::connect(home), Ok(Some(_)))
+}
+
 /// With no node there is nobody to tell of a change, so a waiting command looks for itself.
 const STOPPED_NODE_POLL: Duration = Duration::from_millis(200);

@@ -25,9 +25,17 @@ use belfry_node::{
     host::process,
 };
 use clap::Args;
+use jiff::Timestamp;
 
 use super::work::place_of;
-use crate::{client::Client, invocation::write_line};
+use crate::{
+    client::{
+        Client, Stalled,
+        courier::{self, Sent},
+        is_listening,
+    },
+    invocation::write_line,
+};
 
 /// Record an event from a coding agent, read from standard input
 ///
@@ -55,12 +63,13 @@ impl Hook {
     }
 
     fn serve(&self, deadline: &Deadline) -> Result<()> {
+        let (at, began) = (Timestamp::now(), Instant::now());
         let input = read_input()?;
-        deadline.renew(Duration::ZERO);
         let agent = self.words().find_map(Agent::named).context("no such agent")?;
+        let home = Home::from_environment()?;
         if self.has("--usage") && agent.begins_turn(&input) {
-            let budget = Client::new(Home::from_environment()?).run(usage::Check {})?;
-            if let Some(refusal) = budget.refusal {
+            let budget = courier::in_time(&home, began + DELIVERY, |client| client.run(usage::Check {}));
+            if let Some(refusal) = budget.ok().and_then(|budget| budget.refusal) {
                 return write_line(&agent.refusal(&refusal).to_string());
             }
         }
@@ -69,14 +78,13 @@ impl Hook {
             return Ok(());
         };
 
-        let mut client = Client::new(Home::from_environment()?);
         let unattended = is_unattended(agent);
         let reply = reply.map(|mut reply| {
             reply.hides_prompt |= unattended;
             reply
         });
         // Only a running node can bring an answer.
-        let reply = reply.filter(|_| client.node_is_running().unwrap_or(false));
+        let reply = reply.filter(|_| is_listening(&home));
         let only_if_away = reply.as_ref().is_some_and(|reply| reply.hides_prompt);
         let waiter = reply.as_ref().and_then(|_| process::own());
         let asks = if let Event::Asked(request) = &event { request.asks().collect() } else { Vec::new() };
@@ -85,16 +93,19 @@ impl Hook {
             process: self.agent_pid(agent).and_then(process::identify),
             ..folder.as_deref().map(place_of).unwrap_or_default()
         };
-        client.run(work::Observe {
+        let observe = work::Observe {
             id: chat.clone(),
             event,
             place,
             waiter: waiter.clone(),
             only_if_away,
             unattended,
-        })?;
+        };
+        let patience = if reply.is_some() && !only_if_away { QUIET_DELIVERY } else { DELIVERY };
+        let sent = courier::send(&home, work::Report::Observe(observe), at, began + patience)?;
 
-        let (Some(reply), Some(waiter)) = (reply, waiter) else { return Ok(()) };
+        let (Sent::Delivered, Some(reply), Some(waiter)) = (sent, reply, waiter) else { return Ok(()) };
+        let mut client = Client::new(home);
         if self.has("--acknowledge") {
             write_line("")?;
         }
@@ -132,7 +143,7 @@ impl Deadline {
     fn start() -> Self {
         let (sender, renewals) = mpsc::channel();
         std::thread::spawn(move || {
-            let mut wait = Duration::ZERO;
+            let mut wait = OWN_WORK;
             while let Ok(next) = renewals.recv_timeout(wait + PATIENCE) {
                 wait = next;
             }
@@ -180,15 +191,28 @@ fn wait(client: &mut Client, take: &work::Take, reply: &Reply, deadline: &Deadli
                 taken != Taken::NotYet || in_vain_since.is_some_and(|since| since.elapsed() >= grace);
             Ok(is_over.then_some(taken))
         };
-        if let Some(taken) = client.wait_for(Some(tick), |event| event.id == take.id, check)? {
-            deadline.renew(Duration::ZERO);
-            return Ok(taken);
+        match client.wait_for(Some(tick), |event| event.id == take.id, check) {
+            Ok(None) => {}
+            Ok(Some(taken)) => {
+                deadline.renew(Duration::ZERO);
+                return Ok(taken);
+            }
+            Err(error)
+                if error.is::<Stalled>()
+                    && in_vain_since.get_or_insert_with(Instant::now).elapsed() < grace => {}
+            Err(error) => return Err(error),
         }
     }
     Ok(Taken::NotYet)
 }
 
-/// For any one step: far more than a slow disk needs, and less than the time-out that the agent is given.
+/// Half of the time-out that the agent is given, which leaves the other half for the spool.
+const DELIVERY: Duration = Duration::from_millis(1500);
+/// For a request whose prompt is usable meanwhile. Once spooled, it can be answered only there.
+const QUIET_DELIVERY: Duration = Duration::from_secs(5);
+/// For a hook's own work, up to the spool. It is long, since to end here would lose the event on a busy machine.
+const OWN_WORK: Duration = Duration::from_secs(8);
+/// For any one step of a wait: far more than a slow disk needs.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// An hour short of that time-out for a request.
 const LONGEST_WAIT: Duration = Duration::from_hours(23);
@@ -196,7 +220,7 @@ const LONGEST_WAIT: Duration = Duration::from_hours(23);
 const PRESENCE_TICK: Duration = Duration::from_millis(500);
 /// How often a hook that is in nobody's way makes sure that the node still responds.
 const QUIET_TICK: Duration = Duration::from_mins(5);
-/// How long such a hook waits for a stopped node to come back.
+/// How long such a hook waits for a stopped or suspended node to come back.
 const RESTART: Duration = Duration::from_mins(1);
 /// Above any tool result that a model could be given. A larger event is ignored.
 const INPUT_BYTES: u64 = 256 << 20;

@@ -3,12 +3,18 @@ use std::{
     io::{self, ErrorKind},
     os::unix::process::ExitStatusExt,
     process::{self, Child, Command, ExitStatus},
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use belfry_domain::{ids::Family, work::Place};
-use belfry_node::{actions::work, host};
+use belfry_node::{
+    Home,
+    actions::work::{self, Report},
+    host,
+};
 use clap::Args;
+use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::{
     consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
@@ -17,7 +23,10 @@ use signal_hook::{
 };
 
 use super::work::{NewRow, place};
-use crate::invocation::{Invocation, tell};
+use crate::{
+    client::courier::{self, Sent},
+    invocation::{Invocation, tell},
+};
 
 /// Run a command as a row that ends Done or Failed
 ///
@@ -43,9 +52,11 @@ impl Run {
         start.parent = start.parent.map(|typed| cli.whole_id(Family::Row, typed.clone()).unwrap_or(typed));
         let mut command = Command::new(&self.command[0]);
         let dropped = self.setup.apply(cli, &mut command)?;
-        let id = track(cli, start).map(|row| row.id);
+        // Named here, since the command needs its row's id even if the node does not answer.
+        let id = start.id.get_or_insert_with(|| format!("{:020x}", rand::random::<u128>() >> 48)).clone();
+        let id = track(Report::Start(start)).then_some(id);
         if let Some((id, dropped)) = id.clone().zip(dropped) {
-            track(cli, work::Note { id, text: format!("The launch {dropped}") });
+            track(Report::Note(work::Note { id, text: format!("The launch {dropped}") }));
         }
 
         command.args(&self.command[1..]).envs(id.iter().map(|id| ("BELFRY_WORK_ID", id)));
@@ -59,7 +70,7 @@ impl Run {
             }
         };
         if let Some(id) = id {
-            track(cli, work::Exit { id, failure });
+            track(Report::Exit(work::Exit { id, failure }));
         }
         // A shell stops a script or a loop only if its command died of the Ctrl-C itself.
         if outcome.is_ok_and(|status| status.signal() == Some(SIGINT)) {
@@ -69,15 +80,17 @@ impl Run {
     }
 }
 
-/// The command matters more than its row, so a failure here is only reported.
-fn track<A: belfry_node::actions::Action>(cli: &mut Invocation, action: A) -> Option<A::Output> {
-    let outcome = cli.client().and_then(|client| {
-        let outcome = client.run(action);
-        client.release();
-        outcome
-    });
-    let warn = |error: &_| tell("warning", &format!("the row was not written: {error:#}"));
-    outcome.inspect_err(warn).ok()
+/// Says whether the row is or will be written. The command matters more, so a failure here is only reported.
+fn track(report: Report) -> bool {
+    let send =
+        || courier::send(&Home::from_environment()?, report, Timestamp::now(), Instant::now() + DELIVERY);
+    let sent = send();
+    match &sent {
+        Ok(Sent::Delivered) => {}
+        Ok(Sent::Spooled(cause)) => tell("warning", &format!("the row will be written later: {cause:#}")),
+        Err(error) => tell("warning", &format!("the row was not written: {error:#}")),
+    }
+    sent.is_ok()
 }
 
 /// Passes signals on until the child ends.
@@ -108,3 +121,6 @@ fn describe(status: ExitStatus) -> (i32, Option<String>) {
         (code, None) => (code, (code != 0).then(|| format!("Exited with status {code}"))),
     }
 }
+
+/// How long a row may hold up its command, at the start and again at the end.
+const DELIVERY: Duration = Duration::from_secs(3);

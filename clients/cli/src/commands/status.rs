@@ -41,7 +41,7 @@ impl Sync {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
         let Self::Wait { timeout } = self;
         let timeout_ms = Some(timeout.as_millis().try_into().unwrap_or(u32::MAX));
-        cli.client()?.online()?.run(status::SyncWait { timeout_ms })?;
+        cli.client()?.online()?.run_within(status::SyncWait { timeout_ms }, timeout)?;
         let status = cli.run(status::Show {})?;
         cli.print(&status, |_| "In sync.".into())
     }

@@ -7,6 +7,7 @@
 mod asks;
 mod edits;
 mod event;
+mod receipts;
 mod row;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ pub use self::{
     asks::{ALLOW, Answer, Ask, AskKind, AskState, DENY, Delivery, MAX_OPEN_ASKS, Question, Waiter, denial},
     edits::{Place, Start},
     event::{Event, Request},
+    receipts::{Effect, Receipt, Receipts},
     row::{Activity, AnswerView, AskView, Machine, Reach, Row, Status, Upcoming, Verb},
 };
 use crate::{Fields, Stamp, kinds::Filing};

@@ -5,6 +5,7 @@ mod asks;
 mod board;
 mod news;
 mod progress;
+mod record;
 mod triage;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub use self::{
     asks::{Answer, Ask, Asked, Release, Take, Taken},
     board::{List, Show},
     progress::{Done, Exit, Fail, Note, Start, Update},
+    record::{Record, Report},
     triage::{Delete, Merged, Mute, Settle, SettleDone, Settled, Snooze, Unmute, Unsettle, Wake},
 };
 use super::{ActionError, Context, Result, devices};

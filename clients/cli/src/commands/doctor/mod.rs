@@ -15,7 +15,11 @@ use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{duration::ago, invocation::Invocation};
+use crate::{
+    client::{Stalled, is_listening},
+    duration::ago,
+    invocation::Invocation,
+};
 
 /// Check the node, the store, the relay, the hooks and each phone, and say how to mend what fails
 ///
@@ -59,13 +63,19 @@ enum State {
 impl Doctor {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
         let home = Home::from_environment()?;
-        let is_running = super::service::is_listening(&home);
-        let mut checks = checks::node(&home, is_running);
-        checks.push(checks::store(cli));
-        let (status, devices) =
-            (cli.run(status::Show {}).ok(), cli.run(devices::List {}).unwrap_or_default());
-        // Handshakes can take seconds, for which other commands should not wait.
-        cli.disconnect();
+        let is_running = is_listening(&home);
+        let (mut checks, status, devices) = match cli
+            .run(status::Show {})
+            .map_err(anyhow::Error::downcast::<Stalled>)
+        {
+            // Each further call would wait for it again.
+            Err(Ok(stalled)) => (vec![Check::fail("node", stalled.cause(), stalled.fix())], None, Vec::new()),
+            status => {
+                let mut checks = checks::node(&home, is_running);
+                checks.push(checks::store(cli));
+                (checks, status.ok(), cli.run(devices::List {}).unwrap_or_default())
+            }
+        };
         let mut is_reachable = false;
         if let Some(status) = &status {
             let probe = relay::Probe::run(status, is_running)?;
