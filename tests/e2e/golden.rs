@@ -5,9 +5,9 @@
 
 use std::{fs, path::Path};
 
-use belfry_tests::harness::{Machine, Relay, copy_folder, files_under};
+use belfry_tests::harness::{Machine, Relay, copy_folder, files_under, sync};
 
-use crate::world;
+use crate::{projects::Repository, secrets::take_new_identity, world};
 
 #[test]
 fn every_golden_folder_opens_whole() {
@@ -22,6 +22,76 @@ fn every_golden_folder_opens_whole() {
         .collect();
     assert!(!folders.is_empty());
     folders.iter().for_each(|folder| open(folder));
+}
+
+/// In `secrets-1`, version 0.1 shared `KEY` with `holder` and `former`. `former` was then removed, and joined
+/// again. `owner` also has secrets and settings in three checkouts.
+#[test]
+fn secrets_of_the_first_version_keep_former_holders_from_later_values() {
+    let (_relay, [owner, holder, former]) = restore_secrets();
+    let get = |machine: &Machine| machine.run(&["secrets", "get", "KEY"]);
+    assert_eq!([&owner, &holder, &former].map(get), ["first"; 3]);
+
+    holder.run(&["secrets", "set", "KEY", "--value", "second"]);
+    sync(&[&owner, &holder, &former]);
+    assert_eq!([&owner, &holder, &former].map(get), ["second", "second", "first"]);
+}
+
+#[test]
+fn what_the_first_version_filed_under_a_project_is_found() {
+    let (_relay, [owner, holder, _]) = restore_secrets();
+    owner.save(".ssh/config", "Host github.com-work\n  HostName github.com\n");
+    let aliased = Repository::new(&owner, "shop", Some("git@github.com-work:acme/shop.git"));
+    let plain = Repository::new(&holder, "shop", Some("https://github.com/acme/shop"));
+    assert_eq!(aliased.run(&["secrets", "get", "ALIASED"]), "aliased");
+    sync(&[&owner, &holder]);
+    assert_eq!(plain.run(&["secrets", "get", "ALIASED"]), "aliased");
+
+    // Each name had a `BOTH`, a font size and a blocked path.
+    assert_eq!(aliased.run(&["secrets", "get", "BOTH"]), "plain");
+    assert_eq!(aliased.run(&["secrets", "get", "BOTH", "--project", "github.com-work/acme/shop"]), "aliased");
+    assert_eq!(plain.setting("notifications.muted"), true);
+    assert_eq!(plain.setting("budget.monthlyCap"), 50);
+    let blocked = plain.setting("permissions.blockedPaths").to_string();
+    assert!(blocked.contains("aliased.pem") && blocked.contains("plain.pem"), "{blocked}");
+    assert_eq!(plain.setting("terminal.fontSize"), 11);
+    plain.run(&["settings", "undo", "terminal.fontSize", "--project"]);
+    plain.run(&["settings", "unset", "notifications.muted", "--project"]);
+    plain.run(&["secrets", "set", "ALIASED", "--value", "rotated"]);
+    sync(&[&owner, &holder]);
+    assert_eq!(aliased.setting("terminal.fontSize"), 12);
+    assert_eq!(aliased.setting("notifications.muted"), false);
+    assert_eq!(aliased.run(&["secrets", "get", "ALIASED"]), "rotated");
+
+    let [one, other] = ["one/notes", "other/notes"].map(|folder| Repository::new(&owner, folder, None));
+    assert_eq!(
+        (one.run(&["secrets", "get", "BARE"]), one.setting("terminal.fontSize")),
+        ("bare".into(), 13.into())
+    );
+    other.run(&["secrets", "set", "BARE", "--value", "other's"]);
+    other.run(&["settings", "unset", "terminal.fontSize", "--project"]);
+    assert_eq!(
+        (one.run(&["secrets", "get", "BARE"]), one.setting("terminal.fontSize")),
+        ("bare".into(), 13.into())
+    );
+}
+
+fn restore_secrets() -> (Relay, [Machine; 3]) {
+    let (world, folder) =
+        (world(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/golden/secrets-1"));
+    let mut relay = Relay::new(world.clone(), "relay", "127.0.0.1:0", &[]);
+    copy_folder(&folder.join("relay"), &relay.data());
+    relay.start();
+    let machines = ["owner", "holder", "former"].map(|name| world.machine(name));
+    for machine in &machines {
+        copy_folder(&folder.join(machine.name()), &machine.home());
+        let original = machine.id();
+        machine.run(&["relay", "use", relay.link()]);
+        take_new_identity(machine, &original);
+        sync(&[machine]);
+    }
+    sync(&machines.each_ref());
+    (relay, machines)
 }
 
 fn open(folder: &Path) {

@@ -18,6 +18,7 @@ mod networks;
 mod notifications;
 mod pairing;
 mod presets;
+mod projects;
 mod push;
 mod secrets;
 mod server;

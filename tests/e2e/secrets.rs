@@ -2,10 +2,12 @@
 
 use std::{fs, path::PathBuf};
 
+use belfry_node::{Changed, Home, actions::status::SyncWait, serve::Node};
 use belfry_tests::{
     harness::{Machine, Process, copy_folder, eventually, files_holding, sync, until},
     phone::Phone,
 };
+use futures_util::FutureExt;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -93,6 +95,7 @@ fn a_secret_reaches_only_the_machines_it_is_shared_with() {
     b.run(&["secrets", "set", "KEY", "--value", "second"]);
     a.run(&["secrets", "share", "KEY", "--all"]);
     sync(&[&a, &b, &c]);
+    until("the key follows", || readers(&c, "KEY") == ["a", "b", "c"]);
     c.run(&["secrets", "pull"]);
     assert_eq!([&a, &b, &c].map(|machine| machine.run(&["secrets", "get", "KEY"])), ["second"; 3]);
 
@@ -124,6 +127,131 @@ fn pulling_never_replaces_a_machines_own_value_unasked() {
     copy_folder(&b.home(), &copy.home());
     b.run(&["account", "leave", "--yes"]);
     assert_eq!([&b, &copy].map(|machine| machine.run(&["secrets", "get", "KEY"])), ["a's"; 2]);
+}
+
+#[test]
+fn a_machine_that_comes_back_reads_no_later_value() {
+    let world = world();
+    let relay = world.relay();
+    let [a, removed, left, stayed] = world.account(&relay, ["a", "removed", "left", "stayed"]);
+    share(&a, "first", &[&removed, &left, &stayed]);
+    assert!(a.run(&["devices", "remove", "removed", "--yes"]).contains("KEY (account)"));
+    until("it hears of its removal", || removed.status()["removed"] == true);
+    left.run(&["account", "leave", "--yes"]);
+    sync(&[&a]);
+    set(&a, "second");
+
+    for back in [&removed, &left] {
+        back.join(&a).stop();
+        back.up();
+    }
+    sync(&[&a, &removed, &left, &stayed]);
+    set(&stayed, "third");
+    sync(&[&a, &removed, &left, &stayed]);
+    assert_eq!([&a, &stayed, &removed, &left].map(get), ["third", "third", "first", "first"]);
+    assert_eq!(readers(&a, "KEY"), ["a", "stayed"]);
+
+    // What they kept is their own, so a change to it reaches nobody.
+    set(&removed, "stale");
+    left.run(&["secrets", "delete", "KEY"]);
+    sync(&[&a, &removed, &left]);
+    assert_eq!(get(&a), "third");
+
+    a.run(&["secrets", "share", "KEY", "--to", "removed"]);
+    sync(&[&a, &removed]);
+    removed.run(&["secrets", "pull", "--replace"]);
+    assert_eq!((get(&removed), readers(&a, "KEY").join(" ")), ("third".into(), "a removed stayed".into()));
+}
+
+#[test]
+fn a_deletion_and_a_new_value_leave_the_former_holders_out() {
+    let world = world();
+    let relay = world.relay();
+    let [a, b] = world.account(&relay, ["a", "b"]);
+    share(&a, "first", &[&b]);
+    a.run(&["secrets", "delete", "KEY"]);
+    set(&a, "second");
+    sync(&[&a, &b]);
+    assert!(b.fail(&["secrets", "get", "KEY"]).contains("a has it"));
+    assert_eq!(readers(&a, "KEY"), ["a"]);
+}
+
+#[test]
+fn a_removed_machines_late_change_does_not_undo_a_rotation() {
+    let world = world();
+    let relay = world.relay();
+    let [a, b, c] = world.account(&relay, ["a", "b", "c"]);
+    share(&a, "first", &[&b, &c]);
+    for away in [&b, &c] {
+        away.stop();
+        a.run(&["devices", "remove", away.name(), "--yes"]);
+    }
+    set(&a, "rotated");
+    set(&b, "known to b");
+    c.run(&["secrets", "delete", "KEY"]);
+    for back in [&b, &c] {
+        back.run(&["account", "leave", "--offline", "--yes"]);
+        sync(&[back.join(&a), &a]);
+        assert_eq!(get(&a), "rotated");
+    }
+    assert_eq!((get(&b), readers(&a, "KEY")), ("known to b".into(), vec!["a".into()]));
+}
+
+#[test]
+fn what_was_sealed_to_a_machine_during_its_removal_is_never_sent() {
+    let world = world();
+    let relay = world.relay();
+    let [a, b, c] = world.account(&relay, ["a", "b", "c"]);
+    share(&a, "first", &[&b, &c]);
+    let former = b.id();
+    a.stop();
+    set(&a, "second");
+    a.run(&["secrets", "set", "LATE", "--value", "late"]);
+    a.run(&["secrets", "share", "LATE", "--all"]);
+    // Enough that these changes travel apart from any that follow.
+    for index in 0..6 {
+        let name = format!("LARGE_{index}");
+        assert!(a.feed(&["secrets", "set", &name, "--stdin"], &[b'x'; 64 << 10]).status.success());
+        a.run(&["secrets", "share", &name, "--to", "c"]);
+    }
+    c.run(&["devices", "remove", "b", "--yes"]);
+    until("it hears of its removal", || b.status()["removed"] == true);
+    b.join(&c).stop();
+
+    // With its old identity from a backup, it could open any key that was sealed to that.
+    let arrived = keys_that_arrive(&b, || sync(&[&a]));
+    assert!(!arrived.is_empty() && arrived.iter().all(|field| !field.contains(&former)), "{arrived:?}");
+    sync(&[&a, &b, &c]);
+    assert_eq!([&a, &b, &c].map(get), ["second", "first", "second"]);
+    assert_eq!([readers(&a, "KEY"), readers(&a, "LATE")], [["a", "c"]; 2]);
+}
+
+#[test]
+fn a_copied_home_is_named_as_a_reader_until_it_is_removed() {
+    let world = world();
+    let relay = world.relay();
+    let [a, b] = world.account(&relay, ["a", "b"]);
+    share(&a, "first", &[&b]);
+    b.run(&["secrets", "set", "OWN", "--value", "copied"]);
+    b.stop();
+    let copy = world.machine("copy");
+    copy_folder(&b.home(), &copy.home());
+    take_new_identity(&copy, &b.id());
+    copy.up();
+    sync(&[&copy, &a, &b]);
+
+    set(&a, "second");
+    b.run(&["secrets", "set", "OWN", "--value", "not for the copy"]);
+    b.run(&["secrets", "share", "OWN", "--to", "a"]);
+    sync(&[&a, &b, &copy]);
+    assert_eq!([get(&copy), copy.run(&["secrets", "get", "OWN"])], ["second", "copied"]);
+    assert_eq!(readers(&a, "KEY"), ["a", "b", "copy"]);
+
+    assert!(a.run(&["devices", "remove", "copy", "--yes"]).contains("KEY (account)"));
+    set(&a, "third");
+    until("it hears of its removal", || copy.status()["removed"] == true);
+    sync(&[copy.join(&a), &a, &b]);
+    assert_eq!([&b, &copy].map(get), ["third", "second"]);
 }
 
 #[test]
@@ -226,6 +354,60 @@ fn a_phone_can_answer_a_request_and_read_no_secret() {
 fn ask(asker: &Machine, other: &Machine) -> (Process, Value) {
     let request = asker.spawn(&["secrets", "request", "KEY", "--reason", "Signs deliveries", "--json"]);
     (request, eventually("the card shows", || other.json(&["secrets", "requests"]).get(0).cloned()))
+}
+
+/// Connects a copied home until it is no longer the `original` device.
+pub(crate) fn take_new_identity(copy: &Machine, original: &str) {
+    until("the copy has an identity", || {
+        copy.run(&["sync", "wait"]);
+        copy.id() != original
+    });
+}
+
+fn set(machine: &Machine, value: &str) {
+    machine.run(&["secrets", "set", "KEY", "--value", value]);
+}
+
+fn get(machine: &Machine) -> String {
+    machine.run(&["secrets", "get", "KEY"])
+}
+
+/// Sets `KEY`, and has the others pull it.
+fn share(owner: &Machine, value: &str, others: &[&Machine]) {
+    set(owner, value);
+    owner.run(&["secrets", "share", "KEY", "--all"]);
+    sync(&[&[owner], others].concat());
+    others.iter().for_each(|other| _ = other.run(&["secrets", "pull"]));
+    sync(&[&[owner], others].concat());
+}
+
+/// The fields with a sealed key that reach a stopped machine, even for a moment, through what `write` sends.
+fn keys_that_arrive(machine: &Machine, write: impl FnOnce()) -> Vec<String> {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let lock = Home::at(&machine.home()).unwrap().try_lock().unwrap().unwrap();
+    let node = runtime.block_on(Node::start(lock)).unwrap();
+    let mut subscription = node.handle().subscribe();
+    write();
+    runtime.block_on(async {
+        node.handle().run(SyncWait { timeout_ms: Some(80_000) }).await.unwrap();
+        let mut arrived = Vec::new();
+        while let Some(news) = tokio::task::unconstrained(subscription.next()).now_or_never() {
+            for Changed { before, after, .. } in &news.ok().unwrap().documents {
+                let fields = after.cells().map(|(field, _)| field.to_string());
+                let is_key = |field: &str| field.starts_with("key/") || field.starts_with("grant/");
+                arrived.extend(fields.filter(|field| is_key(field) && before.cell(field).is_none()));
+            }
+        }
+        node.run_until(async {}).await.unwrap();
+        arrived
+    })
+}
+
+/// The machines that `secrets list` names.
+fn readers(machine: &Machine, name: &str) -> Vec<String> {
+    let secrets = machine.json(&["secrets", "list"]);
+    let secret = secrets.as_array().unwrap().iter().find(|secret| secret["name"] == name).unwrap();
+    serde_json::from_value(secret["machines"].clone()).unwrap()
 }
 
 fn states(machine: &Machine) -> Vec<String> {

@@ -11,6 +11,7 @@ pub mod linked;
 pub mod notifications;
 pub mod presence;
 pub mod presets;
+pub mod projects;
 pub mod redaction;
 pub mod secrets;
 pub mod settings;

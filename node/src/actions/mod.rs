@@ -12,6 +12,7 @@ pub mod notifications;
 pub mod pairing;
 pub mod presence;
 pub mod presets;
+pub mod projects;
 pub mod push;
 pub mod secrets;
 pub mod settings;
@@ -102,6 +103,7 @@ pub static ACTIONS: &[Listing] = &[
     Listing::of::<presets::List>(),
     Listing::of::<presets::Save>(),
     Listing::of::<presets::Show>(),
+    Listing::of::<projects::Introduce>(),
     Listing::of::<push::Add>(),
     Listing::of::<push::Except>(),
     Listing::of::<push::Log>(),
@@ -111,12 +113,12 @@ pub static ACTIONS: &[Listing] = &[
     Listing::of::<push::Routes>(),
     Listing::of::<push::Test>(),
     Listing::of::<push::Unregister>(),
-    Listing::of::<secrets::Announce>(),
     Listing::of::<secrets::Delete>(),
     Listing::of::<secrets::Get>(),
     Listing::of::<secrets::List>(),
     Listing::of::<secrets::Pull>(),
     Listing::of::<secrets::Set>(),
+    Listing::of::<secrets::Settle>(),
     Listing::of::<secrets::Share>(),
     Listing::of::<secrets::requests::Answer>(),
     Listing::of::<secrets::requests::Collect>(),

@@ -92,6 +92,7 @@ impl Sync {
     pub(super) async fn start_afresh(&mut self, state: &mut State) -> Result<(), StoreError> {
         let former = state.account.me();
         let account = Account::create(state.machine.birthplace.clone(), &mut state.rng);
+        crate::actions::secrets::take_along(state, account.me()).await?;
         self.enter(state, account);
         devices::register_self(state, Some(former)).await
     }

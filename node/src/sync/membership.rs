@@ -14,7 +14,7 @@ use super::{Sync, session::Session};
 use crate::{
     StoreError,
     account::{Account, Ending},
-    actions::{ActionError, Caller, Context, devices},
+    actions::{ActionError, Caller, Context, devices, secrets},
     engine::{Output, State},
 };
 
@@ -24,6 +24,7 @@ impl Sync {
         state: &mut State,
         records: &[Signed],
     ) -> Result<(), StoreError> {
+        secrets::settle(state).await?;
         let ours = &state.account.roster;
         let Some(theirs) = ours.successor(records).ok().filter(|theirs| theirs.account() == ours.account())
         else {
@@ -34,6 +35,7 @@ impl Sync {
         if is_new {
             let departed = adopt(&mut state.account, theirs);
             state.save_account();
+            secrets::follow_roster(state).await?;
             let mut cx = Context::new(state, Caller::Node);
             for device in departed {
                 devices::removed(&mut cx, device).await.or_else(ActionError::or_default)?;

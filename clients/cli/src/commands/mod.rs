@@ -13,6 +13,7 @@ mod logs;
 mod notifications;
 pub(crate) mod pair;
 mod presets;
+mod project;
 pub(crate) mod push;
 pub(crate) mod relay;
 mod run;

@@ -4,12 +4,9 @@ use belfry_domain::{
     notifications::Event,
     presence::{self as rules, Presence},
 };
-use belfry_node::{
-    actions::{
-        notifications::{self, Entry, Selection},
-        presence::{self, Whereabouts},
-    },
-    host::checkout::Checkout,
+use belfry_node::actions::{
+    notifications::{self, Entry, Selection},
+    presence::{self, Whereabouts},
 };
 use clap::{Args, Subcommand};
 use serde::de::{DeserializeOwned, value};
@@ -78,8 +75,7 @@ pub(crate) struct Away {
 impl Notify {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
         let Self { title, body, event, url, id } = self;
-        let project =
-            std::env::current_dir().ok().and_then(|folder| Some(Checkout::find(&folder)?.project()));
+        let project = super::project::current(cli)?;
         let entry = cli.run(notifications::Send { id, title, body, event: Some(event), url, project })?;
         if !cli.client()?.node_is_running()? {
             tell("note", "the node is stopped, so nothing rings until `belfry up` runs");

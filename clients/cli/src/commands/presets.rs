@@ -8,7 +8,7 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 
-use super::secrets::project;
+use super::project;
 use crate::{
     invocation::{Invocation, note, write_bytes},
     table::table,
@@ -110,8 +110,8 @@ impl Presets {
                 cli.print(&preset, |preset| format!("Deleted {}.", preset.id))
             }
             Self::Env { id } => {
-                let launch =
-                    cli.run(presets::Env { id: Some(id), project: project(), ..Default::default() })?;
+                let project = project::current(cli)?;
+                let launch = cli.run(presets::Env { id: Some(id), project, ..Default::default() })?;
                 if cli.json {
                     return cli.print(&launch, |_| String::new());
                 }
@@ -140,7 +140,8 @@ impl Setup {
             bail!(refusal);
         }
         let program = Some(command.get_program().to_string_lossy().into_owned());
-        let launch = cli.run(presets::Env { id, credential, program, project: project() })?;
+        let project = project::current(cli)?;
+        let launch = cli.run(presets::Env { id, credential, program, project })?;
         report_dropped(&launch);
         launch.unset.iter().fold(command, Command::env_remove).envs(launch.env).args(launch.args);
         Ok(launch.dropped.into_iter().next())

@@ -1,18 +1,23 @@
 //! Secrets: what may be named and stored, and what the account knows of each.
 //!
 //! A secret begins on one machine, with a random id and a key of its own. Its document then says only that it
-//! exists and who holds it. Sharing adds the value, sealed under that key, and the key, sealed to each chosen
-//! machine. So a share and a new value never conflict, and no machine can let itself in. Two machines that
-//! each set the same name have two secrets, and neither replaces the other.
+//! exists and who holds it. Sharing adds that key, sealed to each chosen machine, a signed list of those machines,
+//! and the value as an [`Edition`]. Two machines that each set the same name have two secrets, and neither
+//! replaces the other.
 
+mod edition;
 pub mod request;
 
 use std::fmt;
 
 use jiff::Timestamp;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
-use crate::{Edit, Fields, kinds::Filing};
+pub use self::edition::{Custody, Edition, give_key};
+use crate::{Edit, Fields, Stamp, kinds::Filing};
 
 pub const KIND: &str = "secret";
 
@@ -82,16 +87,6 @@ impl Value {
 #[derive(Clone, Copy)]
 pub struct Secret<'a>(pub &'a Fields);
 
-/// Where a secret's value is.
-#[derive(Debug, PartialEq)]
-pub enum Custody<Sealed> {
-    /// Only on the machine that set it.
-    Private,
-    Shared(Sealed),
-    /// It was shared, then deleted for every machine.
-    Deleted,
-}
-
 impl<'a> Secret<'a> {
     pub fn name(self) -> Option<String> {
         self.0.get("name")
@@ -106,34 +101,49 @@ impl<'a> Secret<'a> {
         self.0.get("updatedAt")
     }
 
-    pub fn custody<Sealed: DeserializeOwned>(self) -> Custody<Sealed> {
-        match self.0.cell("value") {
-            None => Custody::Private,
-            Some(cell) => cell.value().map_or(Custody::Deleted, Custody::Shared),
-        }
-    }
-
-    /// The secret's key, if it has been sealed to this machine.
+    /// The secret's own key, if it has been sealed to this machine.
     pub fn grant<Sealed: DeserializeOwned>(self, machine: impl fmt::Display) -> Option<Sealed> {
         self.0.get(&format!("{GRANT}{machine}"))
     }
 
-    /// The machines that can read it, whether or not they have pulled it yet.
-    pub fn holders(self) -> Vec<&'a str> {
-        if self.0.cell("value").is_some_and(|cell| &*cell.json == "null") {
-            return vec![];
+    /// The machines that can read its present value, whether or not they have pulled it yet.
+    pub fn readers(self) -> Vec<&'a str> {
+        match self.custody::<IgnoredAny>() {
+            Custody::Deleted => Vec::new(),
+            Custody::Shared(edition) => self.readers_of(&edition.id),
+            Custody::Private | Custody::SharedUnderOwnKey(_) => {
+                let mut readers: Vec<_> =
+                    self.marked(HELD).chain(self.marked(GRANT)).map(|(id, _)| id).collect();
+                readers.sort_unstable();
+                readers.dedup();
+                readers
+            }
         }
-        let cells = self.0.under(HELD).chain(self.0.under(GRANT));
-        let mut holders: Vec<_> = cells.filter(|(_, cell)| &*cell.json != "null").map(|(id, _)| id).collect();
-        holders.sort_unstable();
-        holders.dedup();
-        holders
     }
 
-    /// Deletes it for every machine. Forgetting the grants sheds the history, and the old values in it.
-    pub fn delete_everywhere(self) -> Edit {
-        let grants = self.0.under(GRANT).map(|(machine, _)| format!("{GRANT}{machine}"));
-        grants.fold(Edit::new().mark("value", None::<()>), Edit::forget)
+    /// The machines that it was shared with in this account, and the one that had it before. Any other holder
+    /// came by its key under another identity.
+    pub fn chosen(self, has_seat: impl Fn(&str) -> bool) -> Vec<&'a str> {
+        let grants: Vec<_> = self.marked(GRANT).filter(|(machine, _)| has_seat(machine)).collect();
+        let first_share = grants.iter().map(|&(_, stamp)| stamp).min();
+        let owners = self.marked(HELD).filter(|&(_, stamp)| Some(stamp) <= first_share);
+        owners.chain(grants).map(|(machine, _)| machine).collect()
+    }
+
+    /// What holders have signed of who may read it.
+    pub fn lists<Sealed: DeserializeOwned>(self) -> impl Iterator<Item = Sealed> {
+        self.0.under(CIRCLE).filter_map(|(_, cell)| cell.value())
+    }
+
+    pub fn has_list(self, name: &str) -> bool {
+        self.0.cell(&format!("{CIRCLE}{name}")).is_some()
+    }
+
+    fn marked(self, prefix: &'static str) -> impl Iterator<Item = (&'a str, Stamp)> {
+        self.0
+            .under(prefix)
+            .filter(|(_, cell)| &*cell.json != "null")
+            .map(|(machine, cell)| (machine, cell.stamp))
     }
 }
 
@@ -145,8 +155,8 @@ pub fn hold(machine: impl fmt::Display, held: bool) -> Edit {
     Edit::new().set(format!("{HELD}{machine}"), held.then_some(true))
 }
 
-pub fn publish(sealed_value: impl Serialize) -> Edit {
-    Edit::new().set("value", sealed_value)
+pub fn add_list(name: &str, sealed_list: impl Serialize) -> Edit {
+    Edit::new().set(format!("{CIRCLE}{name}"), sealed_list)
 }
 
 pub fn grant(machine: impl fmt::Display, sealed_key: impl Serialize) -> Edit {
@@ -155,7 +165,7 @@ pub fn grant(machine: impl fmt::Display, sealed_key: impl Serialize) -> Edit {
 
 pub(crate) fn file(fields: &Fields) -> Filing {
     Filing {
-        shelf: if Secret(fields).holders().is_empty() { GONE } else { LIVE },
+        shelf: if Secret(fields).readers().is_empty() { GONE } else { LIVE },
         rank: fields.newest().map_or(0, |stamp| stamp.time().as_microsecond()),
         tag: Secret(fields).name(),
         machine: None,
@@ -164,11 +174,11 @@ pub(crate) fn file(fields: &Fields) -> Filing {
 
 const HELD: &str = "held/";
 const GRANT: &str = "grant/";
+const CIRCLE: &str = "circle/";
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Stamp;
 
     #[test]
     fn names_are_variable_names() {
@@ -187,17 +197,41 @@ mod tests {
         assert_eq!(Value::new(vec![0; VALUE_BYTES + 1]).err(), Some(Invalid::TooLarge));
     }
 
+    fn at(micros: u64) -> Stamp {
+        Stamp { micros, writer: 0 }
+    }
+
+    fn edition(id: &str) -> Edition<String> {
+        Edition { id: id.into(), sealed: "sealed".into() }
+    }
+
     #[test]
-    fn a_machine_holds_a_secret_from_the_grant_until_the_deletion() {
+    fn a_machine_reads_a_secret_while_it_has_the_present_key() {
         let mut fields = Fields::default();
-        fields.apply(hold("a", true), Stamp::default());
+        fields.apply(hold("a", true), at(1));
         assert_eq!(Secret(&fields).custody::<String>(), Custody::Private);
 
-        fields.apply(publish("sealed").and(grant("a", "ka")).and(grant("b", "kb")), Stamp::default());
-        assert_eq!(Secret(&fields).holders(), ["a", "b"]);
+        let keys = give_key("a", "1", "ka").and(give_key("b", "1", "kb")).and(grant("b", "own"));
+        fields.apply(Secret(&fields).publish("a", edition("1"), &[]).and(keys), at(2));
+        assert_eq!(Secret(&fields).readers(), ["a", "b"]);
 
-        fields.apply(Secret(&fields).delete_everywhere(), Stamp::default());
+        fields.apply(Secret(&fields).publish("a", edition("2"), &[]).and(give_key("a", "2", "ka")), at(3));
+        assert_eq!((Secret(&fields).readers(), Secret(&fields).key::<String>("b", "1")), (vec!["a"], None));
+
+        fields.apply(Secret(&fields).delete_everywhere("a", &[]), at(4));
         assert_eq!(Secret(&fields).custody::<String>(), Custody::Deleted);
         assert_eq!((Secret(&fields).grant::<String>("b"), file(&fields).shelf), (None, GONE));
+    }
+
+    #[test]
+    fn a_holder_that_came_after_the_first_share_was_not_chosen() {
+        let mut fields = Fields::default();
+        for (micros, edit) in
+            (1..).zip([hold("a", true), grant("b", "own"), hold("b", true), hold("back", true)])
+        {
+            fields.apply(edit, at(micros));
+        }
+        assert_eq!(Secret(&fields).chosen(|_| true), ["a", "b"]);
+        assert!(Secret(&fields).chosen(|machine| machine == "back").is_empty());
     }
 }

@@ -108,6 +108,17 @@ pub fn tidy(fields: &Fields) -> Edit {
     edit
 }
 
+/// The stamp that a field of another document takes among `fields`: an entry goes before all those of its key.
+pub(super) fn stamp_before(fields: &Fields, field: &str, stamp: Stamp) -> Stamp {
+    let Some((key, _)) = field.strip_prefix(PREFIX).and_then(|rest| rest.rsplit_once('/')) else {
+        return stamp;
+    };
+    match fields.under(&format!("{PREFIX}{key}/")).map(|(_, cell)| cell.stamp).min() {
+        Some(first) => stamp.min(Stamp { micros: first.micros.saturating_sub(1), writer: 0 }),
+        None => stamp,
+    }
+}
+
 type Cells<'a> = Vec<(&'a str, &'a Cell)>;
 
 fn by_key(fields: &Fields) -> BTreeMap<&str, Cells<'_>> {

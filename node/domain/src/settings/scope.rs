@@ -8,19 +8,19 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Key, Refusal, Sharing, Source, Values, catalogue,
     history::{self, Author},
 };
-use crate::{Edit, Fields};
+use crate::{Cell, Edit, Fields};
 
 /// A layer that is replicated.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     Account,
-    /// By git remote.
+    /// By its name, such as its git remote.
     Project(String),
     /// By device id.
     Machine(String),
@@ -65,6 +65,23 @@ pub fn for_key(key: &Key, named: Option<Scope>, this_machine: Scope) -> Result<S
         (None, Sharing::Machine) => Ok(this_machine),
         (None, _) => Ok(Scope::Account),
     }
+}
+
+/// A project's layer as readers see it: its `own` document over that of a `former` name.
+///
+/// Sets join element by element. Where both set a key, the former value comes first in its history, so that
+/// `undo` brings it back.
+pub fn over(own: &Fields, former: &Fields) -> Fields {
+    let mut joined = own.clone();
+    for (field, cell) in former.cells() {
+        // What was cleared before the former name got its value did not mean that value.
+        let shows = own.cell(field).is_none_or(|ours| &*ours.json == "null" && ours.stamp < cell.stamp);
+        if shows {
+            let stamp = history::stamp_before(own, field, cell.stamp);
+            joined.resolve(field.clone(), vec![Cell { stamp, json: cell.json.clone() }]);
+        }
+    }
+    joined
 }
 
 /// Every key that the scope sets.
@@ -163,7 +180,7 @@ fn change(fields: &Fields, key: &Key, new: Option<Value>, author: &Author, is_un
     let merges = key.setting().kind.is_set();
     let edit = match merges {
         true => change_set(fields, key, new.as_ref()),
-        false => Edit::new().set(format!("value/{key}"), &new),
+        false => put(fields, format!("value/{key}"), json!(new)),
     };
     let record = history::Record { is_undo, merges, ..author.record(fields, key.as_str(), was, new) };
     edit.and(author.file(key.as_str(), &record))
@@ -177,10 +194,20 @@ fn change_set(fields: &Fields, key: &Key, new: Option<&Value>) -> Edit {
     let stored = fields.under(&prefix).map(|(element, _)| element);
     let touched: BTreeSet<_> =
         stored.chain(wanted.symmetric_difference(&default).map(String::as_str)).collect();
-    touched.into_iter().fold(Edit::new().set(format!("value/{key}"), new.map(|_| true)), |edit, element| {
+    let edit = put(fields, format!("value/{key}"), json!(new.map(|_| true)));
+    touched.into_iter().fold(edit, |edit, element| {
         let is_in = wanted.contains(element);
-        edit.set(format!("{prefix}{element}"), (is_in != default.contains(element)).then_some(is_in))
+        let differs = is_in != default.contains(element);
+        edit.and(put(fields, format!("{prefix}{element}"), json!(differs.then_some(is_in))))
     })
+}
+
+/// Compares with `fields` and not with the document that is written, which may be only the top of them.
+fn put(fields: &Fields, field: String, value: Value) -> Edit {
+    if fields.get::<Value>(&field).unwrap_or_default() == value {
+        return Edit::new();
+    }
+    Edit::new().mark(field, value)
 }
 
 /// The floor bounds the number of fields too.
@@ -193,8 +220,6 @@ const SCOPE_BYTES: usize = 256 << 10;
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::settings::testing::Replica;
 
@@ -265,6 +290,23 @@ mod tests {
         assert!(history::all(&a.fields).len() <= 2 * history::KEPT_ENTRIES + 1);
         assert_eq!(a.undo("terminal.scrollback"), Some(json!(1_498)));
         assert_eq!(a.undo(FONT), None);
+    }
+
+    #[test]
+    fn a_former_name_shows_through_and_loses_nothing() {
+        let [mut own, mut former] = Replica::pair();
+        own.set(FONT, "11");
+        own.set(BRANCHES, "main, release");
+        for size in ["12", "13", "14"] {
+            former.set(FONT, size);
+        }
+        former.set(BRANCHES, "main, hotfix");
+        let joined = over(&own.fields, &former.fields);
+        assert_eq!(value(&joined, BRANCHES), Some(json!(["hotfix", "main", "release"])));
+        assert_eq!(value(&joined, FONT), Some(json!(11)));
+
+        own.apply(undo(&joined, &Key::parse(FONT).unwrap(), &own.author()).unwrap());
+        assert_eq!(value(&over(&own.fields, &former.fields), FONT), Some(json!(14)));
     }
 
     #[test]

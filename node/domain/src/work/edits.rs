@@ -5,12 +5,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, ChildReport, End, Error, Outcome, Parent, Process, Relation, Seen, Snooze, Turn, Work};
-use crate::{Edit, text};
+use crate::{Edit, projects::Lineage, text};
 
 /// Where and by what a row's work is done. What is not known is left as it was.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Place {
     pub project: Option<String>,
+    #[serde(default, skip_serializing_if = "Lineage::is_empty")]
+    pub lineage: Lineage,
     pub branch: Option<String>,
     pub agent: Option<String>,
     /// The row fails if this process goes away in the middle of a turn.

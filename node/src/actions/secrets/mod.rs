@@ -1,6 +1,9 @@
 //! Secrets: kept on one machine, and shared only by choice. No viewer may call anything in this file.
 
+mod circle;
 pub mod requests;
+mod sealing;
+mod upkeep;
 mod vault;
 
 use belfry_domain::secrets::{self, Custody, KIND, LIVE, Secret, Value};
@@ -10,8 +13,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::upkeep::Settle;
+pub(crate) use self::upkeep::{follow_roster, settle, take_along};
 use self::vault::{Held, Slot};
-use super::{Access, Action, ActionError, Context, Query, Result, devices};
+use super::{Access, Action, ActionError, Context, Query, Result, devices, projects};
 
 /// All that is known of a secret but its value.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -85,9 +90,10 @@ impl Action for List {
     type Output = Vec<SecretInfo>;
 
     async fn run(self, cx: &mut Context<'_>) -> Result<Vec<SecretInfo>> {
-        let mut secrets = describe_all(cx, |_| true).await?;
+        let (mut secrets, names) =
+            (describe_all(cx, |_| true).await?, projects::names(cx, self.project.as_deref()).await?);
         secrets.retain(|secret| {
-            self.all || (secret.state != SecretState::Elsewhere && applies(&secret.project, &self.project))
+            self.all || (secret.state != SecretState::Elsewhere && applies(&secret.project, &names))
         });
         Ok(secrets)
     }
@@ -101,9 +107,13 @@ pub struct Get {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Revealed {
     pub name: String,
     pub project: Option<String>,
+    /// The project's other names that have a secret of this name too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_under: Vec<String>,
     #[serde(flatten)]
     pub plaintext: Plaintext,
 }
@@ -114,8 +124,11 @@ impl Action for Get {
     type Output = Revealed;
 
     async fn run(self, cx: &mut Context<'_>) -> Result<Revealed> {
-        let held = find(cx, &Slot::new(&self.name, self.project)?).await?;
-        Ok(Revealed { name: self.name, project: held.slot.project, plaintext: Plaintext::new(&held.value) })
+        let slot = Slot::new(&self.name, self.project)?;
+        let held = find(cx, &slot).await?;
+        let also_under = slot.filled(cx).await?.into_iter().skip(1).filter_map(|slot| slot.project).collect();
+        let plaintext = Plaintext::new(&held.value);
+        Ok(Revealed { name: self.name, project: held.slot.project, also_under, plaintext })
     }
 }
 
@@ -153,8 +166,8 @@ impl Action for Delete {
 
     async fn run(self, cx: &mut Context<'_>) -> Result<()> {
         let slot = Slot::new(&self.name, self.project)?;
-        if slot.delete(cx).await? {
-            return Ok(());
+        if let Some(filled) = slot.filled(cx).await?.first() {
+            return filled.delete(cx).await;
         }
         find(cx, &slot).await?;
         let name = slot.name;
@@ -183,7 +196,8 @@ impl Action for Share {
     type Output = SecretInfo;
 
     async fn run(self, cx: &mut Context<'_>) -> Result<SecretInfo> {
-        let held = find(cx, &Slot::new(&self.name, self.project)?).await?;
+        let found = find(cx, &Slot::new(&self.name, self.project)?).await?;
+        let held = found.slot.settle(cx).await?.unwrap_or(found);
         let mut chosen = Vec::new();
         for typed in &self.to {
             let (id, device) = devices::find(cx, typed).await?;
@@ -198,7 +212,7 @@ impl Action for Share {
         let others =
             cx.roster().members().filter(|seat| seat.member.role == Role::Machine && seat.id != cx.me());
         let machines: Vec<_> =
-            others.filter(|seat| self.all || chosen.contains(&seat.id)).map(|seat| seat.member).collect();
+            others.filter(|seat| self.all || chosen.contains(&seat.id)).map(|seat| seat.id).collect();
         if machines.is_empty() {
             let advice =
                 "there is no other machine to share it with; `belfry devices list` shows the account's";
@@ -238,6 +252,7 @@ impl Action for Pull {
     async fn run(self, cx: &mut Context<'_>) -> Result<Pulled> {
         let name = self.name.as_deref().map(secrets::Name::new).transpose().map_err(ActionError::invalid)?;
         let (mut outcome, mut taken) = (Pulled::default(), Vec::new());
+        let names = projects::names(cx, self.project.as_deref()).await?;
         // Newest first, so that the newest of several of one name is the one taken.
         for (id, fields) in cx.list(Query::kind(KIND).shelf(LIVE)).await? {
             let secret = Secret(&fields);
@@ -245,17 +260,20 @@ impl Action for Pull {
                 continue;
             };
             let is_wanted = name.as_ref().is_none_or(|name| *name == slot.name)
-                && (self.all || applies(&slot.project, &self.project));
-            if !is_wanted || taken.contains(&slot) {
+                && (self.all || applies(&slot.project, &names));
+            if !is_wanted {
                 continue;
             }
-            match slot.open_if_readable(cx).await? {
-                Some(held) if held.id == id => taken.push(slot),
+            let present = slot.for_writing(cx).await?;
+            match present.open_if_readable(cx).await? {
+                Some(held) if held.id == id => taken.push(id),
+                Some(held) if taken.contains(&held.id) => {}
                 Some(_) if !self.replace => outcome.skipped.push(describe(cx, &slot, &id).await?),
                 _ => {
+                    present.release(cx).await?;
                     slot.adopt(cx, &id, &grant).await?;
                     outcome.pulled.push(describe(cx, &slot, &id).await?);
-                    taken.push(slot);
+                    taken.push(id);
                 }
             }
         }
@@ -269,29 +287,10 @@ impl Action for Pull {
     }
 }
 
-/// Tells the account which secrets this machine has, in case it has a new identity, as a copied home does.
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Announce {}
-
-impl Action for Announce {
-    const NAME: &str = "secrets.announce";
-    const ACCESS: Access = Access::Node;
-    type Output = ();
-
-    async fn run(self, cx: &mut Context<'_>) -> Result<()> {
-        for id in vault::documents(cx).await? {
-            if cx.get(KIND, &id).await?.is_some() {
-                cx.edit(KIND, &id, secrets::hold(cx.me(), true)).await?;
-            }
-        }
-        Ok(())
-    }
-}
-
 /// The secrets that a machine can read, and that should be rotated when it is removed.
 pub(super) async fn held_by(cx: &mut Context<'_>, machine: DeviceId) -> Result<Vec<SecretInfo>> {
     let machine = machine.to_string();
-    describe_all(cx, |secret| secret.holders().contains(&&*machine)).await
+    describe_all(cx, |secret| secret.readers().contains(&&*machine)).await
 }
 
 /// The value of a preset's credential, if this machine has it and can read it.
@@ -313,14 +312,14 @@ async fn find(cx: &mut Context<'_>, slot: &Slot) -> Result<Held> {
     }
     let name = slot.name.as_str();
     let known = describe_all(cx, |secret| secret.name().as_deref() == Some(name)).await?;
-    let (near, far): (Vec<_>, Vec<_>) =
-        known.iter().partition(|secret| applies(&secret.project, &slot.project));
+    let names = projects::names(cx, slot.project.as_deref()).await?;
+    let (near, far): (Vec<_>, Vec<_>) = known.iter().partition(|secret| applies(&secret.project, &names));
     let advice = if near.iter().any(|secret| secret.state == SecretState::Offered) {
         "it has been shared here, so run `belfry secrets pull`".into()
     } else if let Some(machine) = near.iter().find_map(|secret| secret.machines.first()) {
         format!("{machine} has it, so run `belfry secrets share {name} --to MACHINE` there")
     } else if let Some(project) = far.iter().find_map(|secret| secret.project.as_ref()) {
-        format!("the project {project} has one, which its checkouts can use")
+        format!("the project {project} has one, which its checkouts can use, or `--project {project}`")
     } else {
         format!(
             "store it with `belfry secrets set {name}`, or ask for it with `belfry secrets request {name}`"
@@ -329,8 +328,9 @@ async fn find(cx: &mut Context<'_>, slot: &Slot) -> Result<Held> {
     Err(ActionError::NotFound(format!("this machine has no secret {name} here; {advice}")))
 }
 
-fn applies(scope: &Option<String>, project: &Option<String>) -> bool {
-    scope.is_none() || scope == project
+/// Whether a secret's scope is the account, or the project that has these names.
+fn applies(scope: &Option<String>, names: &[String]) -> bool {
+    scope.as_ref().is_none_or(|project| names.contains(project))
 }
 
 async fn describe_all(cx: &mut Context<'_>, wanted: impl Fn(Secret) -> bool) -> Result<Vec<SecretInfo>> {
@@ -340,6 +340,8 @@ async fn describe_all(cx: &mut Context<'_>, wanted: impl Fn(Secret) -> bool) -> 
             described.push(describe(cx, &slot, &id).await?);
         }
     }
+    // What only departed machines have is of no use to anyone.
+    described.retain(|secret| secret.state != SecretState::Elsewhere || !secret.machines.is_empty());
     described.sort_by(|a, b| (&a.project, &a.name).cmp(&(&b.project, &b.name)));
     Ok(described)
 }
@@ -347,14 +349,15 @@ async fn describe_all(cx: &mut Context<'_>, wanted: impl Fn(Secret) -> bool) -> 
 async fn describe(cx: &mut Context<'_>, slot: &Slot, id: &str) -> Result<SecretInfo> {
     let fields = cx.fields(KIND, id).await?;
     let secret = Secret(&fields);
-    let state = match (slot.document(cx).await?.as_deref() == Some(id), secret.custody::<Blob>()) {
+    let is_here = slot.document(cx).await?.as_deref() == Some(id);
+    let state = match (is_here, secret.custody::<Blob>()) {
         (true, Custody::Private) => SecretState::Private,
         (true, _) => SecretState::Shared,
         (false, _) if secret.grant::<Blob>(cx.me()).is_some() => SecretState::Offered,
         (false, _) => SecretState::Elsewhere,
     };
     let mut machines = Vec::new();
-    for holder in secret.holders() {
+    for holder in secret.readers() {
         if holder.parse().is_ok_and(|holder| cx.roster().member(holder).is_some()) {
             machines.push(devices::name(cx, holder).await?);
         }

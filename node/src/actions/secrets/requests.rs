@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::vault::Slot;
+use super::{sealing, vault::Slot};
 use crate::actions::{Access, Action, ActionError, Context, Query, Result, devices, notifications};
 
 /// What a device needs to show a request and to seal its answer.
@@ -141,6 +141,7 @@ impl Action for Answer {
             (SecretChoice::Decline, _) => request::Answer::Decline,
         };
         cx.edit(KIND, &id, answer.give()).await?;
+        sealing::note_recipient(cx, card.machine_id.parse().map_err(ActionError::invalid)?).await?;
         if card.machine_id == cx.me().to_string() && take(cx, &id).await?.is_none() {
             return Err(ActionError::invalid("the value was not sealed to the card's key and label"));
         }
@@ -210,6 +211,16 @@ pub(in crate::actions) async fn card(cx: &mut Context<'_>, id: &str) -> Result<O
         max_bytes: VALUE_BYTES,
         created_at: request.created_at,
     }))
+}
+
+/// Withdraws the answered requests of these machines, and with them the values sealed to each.
+pub(super) async fn drop_answers_for(cx: &mut Context<'_>, machines: &[String]) -> Result<()> {
+    for (id, fields) in cx.list(Query::kind(KIND).shelf(ANSWERED)).await? {
+        if request::Request::read(&fields).is_some_and(|request| machines.contains(&request.machine)) {
+            close(cx, &id, Outcome::Withdrawn).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Acts on the answer to a request of this machine's, if there is one, and gives the outcome.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Place, author, show, this_machine};
+use super::{Place, author, edit_layer, layer, show, this_machine};
 use crate::actions::{Access, Action, ActionError, Context, Query, Result};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -78,7 +78,7 @@ impl Action for Import {
                 match entry.and_then(|(key, value)| {
                     Ok((scope::for_key(&key, named.clone(), this_machine(cx))?, key, value))
                 }) {
-                    Ok((scope, key, value)) => layers.entry(scope.id()).or_default().push((key, Some(value))),
+                    Ok((scope, key, value)) => layers.entry(scope).or_default().push((key, Some(value))),
                     Err(fault) => faults.push(fault.to_string()),
                 }
             }
@@ -114,20 +114,21 @@ impl Action for Reset {
         let mut layers = BTreeMap::new();
         for scope in scopes {
             let keys = show(cx, &scope.id()).await?.into_keys().filter_map(|name| Key::parse(&name).ok());
-            layers.insert(scope.id(), keys.map(|key| (key, None)).collect());
+            let cleared = keys.map(|key| (key, None)).collect();
+            layers.insert(scope, cleared);
         }
         write(cx, layers).await
     }
 }
 
-async fn write(cx: &mut Context<'_>, layers: BTreeMap<String, Vec<(Key, Option<Value>)>>) -> Result<Count> {
+async fn write(cx: &mut Context<'_>, layers: BTreeMap<Scope, Vec<(Key, Option<Value>)>>) -> Result<Count> {
     let mut changed = 0;
-    for (id, mut changes) in layers {
-        let fields = cx.fields(KIND, &id).await?;
+    for (scope, mut changes) in layers {
+        let fields = layer(cx, &scope).await?;
         changes.retain(|(key, value)| scope::value(&fields, key.as_str()) != *value);
         changed += changes.len();
         let edit = scope::write(&fields, &changes, &author(cx)).map_err(ActionError::invalid)?;
-        cx.edit(KIND, &id, edit).await?;
+        edit_layer(cx, &scope, edit).await?;
     }
     Ok(Count { changed })
 }

@@ -1,10 +1,10 @@
-use belfry_domain::settings::{KIND, Source, history};
+use belfry_domain::settings::{Source, history};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Place, parse_key};
+use super::{Place, layer, parse_key};
 use crate::actions::{Access, Action, Context, Result, devices};
 
 /// One earlier write.
@@ -41,7 +41,7 @@ impl Action for History {
         let key = parse_key(&self.key)?;
         let mut past = Vec::new();
         for scope in self.place.scopes(cx).await? {
-            for entry in history::of(&*cx.fields(KIND, &scope.id()).await?, key.as_str()) {
+            for entry in history::of(&*layer(cx, &scope).await?, key.as_str()) {
                 past.push(Past::of(cx, entry, scope.source()).await?);
             }
         }

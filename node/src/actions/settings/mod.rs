@@ -6,7 +6,12 @@ mod history;
 mod read;
 mod write;
 
-use belfry_domain::settings::{KIND, Key, Scope, Settings, Values, history::Author, scope};
+use std::sync::Arc;
+
+use belfry_domain::{
+    Edit, Fields,
+    settings::{KIND, Key, Scope, Settings, Values, history::Author, scope},
+};
 use belfry_sync_proto::Role;
 use rand::Rng;
 use schemars::JsonSchema;
@@ -19,12 +24,12 @@ pub use self::{
     read::{Control, Described, Effective, Get, Layers, List},
     write::{Add, Elements, Remove, Set, Undo, Unset},
 };
-use super::{ActionError, Caller, Context, Result, devices};
+use super::{ActionError, Caller, Context, Result, devices, projects};
 
 /// For a read, whose layers count. For a write, the one layer to change; with neither, the account's.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Place {
-    /// A project's git remote, such as `github.com/acme/shop`.
+    /// A project's name, such as `github.com/acme/shop`.
     pub project: Option<String>,
     /// A machine's name or id. A read on a machine takes that machine's by default.
     pub machine: Option<String>,
@@ -38,7 +43,8 @@ pub async fn effective(cx: &mut Context<'_>, project: Option<&str>) -> Result<Se
 
 /// What watchers see of a layer.
 pub(super) async fn show(cx: &mut Context<'_>, id: &str) -> Result<Values> {
-    Ok(scope::values(&*cx.fields(KIND, id).await?))
+    let Some(scope) = Scope::from_id(id) else { return Ok(Values::new()) };
+    Ok(scope::values(&*layer(cx, &scope).await?))
 }
 
 /// A viewer's change is put down to the viewer.
@@ -72,9 +78,29 @@ impl Place {
 async fn load(cx: &mut Context<'_>, scopes: Vec<Scope>) -> Result<Settings> {
     let mut settings = Settings::default();
     for scope in scopes {
-        settings = settings.with_document(scope.source(), &*cx.fields(KIND, &scope.id()).await?);
+        settings = settings.with_document(scope.source(), &*layer(cx, &scope).await?);
     }
     Ok(settings)
+}
+
+/// What a layer holds. For a project, that is what is filed under all its names.
+async fn layer(cx: &mut Context<'_>, scope: &Scope) -> Result<Arc<Fields>> {
+    let Scope::Project(project) = scope else { return cx.fields(KIND, &scope.id()).await };
+    let mut joined = Arc::<Fields>::default();
+    for name in projects::names(cx, Some(project)).await? {
+        let fields = cx.fields(KIND, &Scope::Project(name).id()).await?;
+        joined = if joined.is_empty() { fields } else { scope::over(&joined, &fields).into() };
+    }
+    Ok(joined)
+}
+
+/// Makes an edit that was worked out from [`layer`].
+async fn edit_layer(cx: &mut Context<'_>, scope: &Scope, edit: Edit) -> Result<()> {
+    let id = match scope {
+        Scope::Project(project) => Scope::Project(projects::main_name(cx, project).await?).id(),
+        _ => scope.id(),
+    };
+    cx.edit(KIND, &id, edit).await.map(drop)
 }
 
 /// The layer that a write of `key` goes to.

@@ -1,9 +1,9 @@
-use belfry_domain::settings::{KIND, Key, Scope, Settings, Sharing, Source, Type, Values, catalogue, scope};
+use belfry_domain::settings::{Key, Scope, Settings, Sharing, Source, Type, Values, catalogue, scope};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Place, is_viewer, load, parse_key};
+use super::{Place, is_viewer, layer, load, parse_key};
 use crate::actions::{Access, Action, Context, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -98,8 +98,8 @@ impl Action for List {
         let settings = self.layers.load(cx).await?;
         let mut described = Vec::new();
         for key in settings.keys() {
-            let layer = super::layer_for(cx, &key, named.clone()).unwrap_or(Scope::Account);
-            let version = scope::version(&*cx.fields(KIND, &layer.id()).await?, key.as_str());
+            let target = super::layer_for(cx, &key, named.clone()).unwrap_or(Scope::Account);
+            let version = scope::version(&*layer(cx, &target).await?, key.as_str());
             described.push(describe(&key, &settings, version, is_viewer(cx)));
         }
         Ok(described)

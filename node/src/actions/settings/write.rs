@@ -2,13 +2,13 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use belfry_domain::{
     Fields,
-    settings::{KIND, Key, Scope, Settings, Source, Values, scope},
+    settings::{Key, Scope, Settings, Source, Values, scope},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Effective, Place, author, is_viewer, layer_for, load, parse_key};
+use super::{Effective, Place, author, edit_layer, is_viewer, layer, layer_for, load, parse_key};
 use crate::actions::{Access, Action, ActionError, Context, Result};
 
 /// Sets a key in one layer.
@@ -78,7 +78,7 @@ impl Action for Undo {
                 target.scope.source().name()
             )));
         };
-        cx.edit(KIND, &target.scope.id(), edit).await?;
+        edit_layer(cx, &target.scope, edit).await?;
         Ok(Effective::of(&target.key, &target.layers(cx).await?))
     }
 }
@@ -164,7 +164,7 @@ impl Target {
         }
         let named = place.named(cx).await?;
         let scope = layer_for(cx, &key, named)?;
-        Ok(Self { fields: cx.fields(KIND, &scope.id()).await?, key, scope })
+        Ok(Self { fields: layer(cx, &scope).await?, key, scope })
     }
 
     async fn write(
@@ -176,7 +176,7 @@ impl Target {
         if scope::value(&self.fields, self.key.as_str()) != value {
             self.require(version)?;
             let edit = scope::write(&self.fields, &[(self.key.clone(), value.clone())], &author(cx));
-            cx.edit(KIND, &self.scope.id(), edit.map_err(ActionError::invalid)?).await?;
+            edit_layer(cx, &self.scope, edit.map_err(ActionError::invalid)?).await?;
         }
         Ok(match value {
             Some(value) => Effective { key: self.key.to_string(), value, source: self.scope.source() },

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{change, here};
-use crate::actions::{Access, Action, Context, Result, presence};
+use crate::actions::{Access, Action, Context, Result, presence, projects};
 
 /// Records an event from a coding agent's hook on the row with exactly this id, making it if need be.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -51,6 +51,7 @@ impl Action for Observe {
         {
             presence::touch(cx).await?;
         }
+        projects::introduce(cx, self.place.project.as_deref(), &self.place.lineage).await?;
         let may_wait = !self.only_if_away || presence::state(cx).await? == Presence::Away;
         let (machine, waiter) =
             (cx.me().to_string(), self.waiter.filter(|_| may_wait).map(|process| here(cx, process)));

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{change, find, present, revise};
-use crate::actions::{Access, Action, Context, Result};
+use crate::actions::{Access, Action, Context, Result, projects};
 
 /// Makes a row, or sets the one with this id to work again.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -51,6 +51,7 @@ impl Action for Start {
         if parent.as_ref().is_some_and(|parent| parent.id == id) {
             return Err(work::Error::OwnParent.into());
         }
+        projects::introduce(cx, self.place.project.as_deref(), &self.place.lineage).await?;
         let (lane, machine) = (self.lane.as_deref(), &cx.me().to_string());
         let start = work::Start { title: &self.title, lane, parent, place: self.place, machine };
         let before = cx.fields(KIND, &id).await?;

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{change, find, news, revise};
-use crate::actions::{Access, Action, Context, Query, Result};
+use crate::actions::{Access, Action, Context, Query, Result, projects};
 
 /// Puts a row aside until its time is up, it asks something new or it fails.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -160,8 +160,9 @@ impl Action for Merged {
 
     async fn run(self, cx: &mut Context<'_>) -> Result<Settled> {
         let (rows, now) = (cx.list(Query::kind(KIND).tag(&self.lane)).await?, cx.now());
+        let names = projects::names(cx, self.project.as_deref()).await?;
         let is_over = |work: Work| {
-            work.project().is_none_or(|project| Some(project) == self.project)
+            work.project().is_none_or(|project| names.contains(&project))
                 && work.open_asks().next().is_none()
                 && work.phase(now) != Phase::Settled
         };

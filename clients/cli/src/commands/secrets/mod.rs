@@ -5,19 +5,17 @@ use std::io::{IsTerminal, stdout};
 
 use anyhow::Result;
 use belfry_domain::ids::Family;
-use belfry_node::{
-    actions::{
-        secrets::{self, Plaintext, Pulled, SecretInfo, SecretState},
-        status,
-    },
-    host::checkout::Checkout,
+use belfry_node::actions::{
+    secrets::{self, Plaintext, Pulled, SecretInfo, SecretState},
+    status,
 };
 use clap::{ArgGroup, Args, Subcommand};
 
 use self::input::Input;
+use super::project;
 use crate::{
     duration::ago,
-    invocation::{Invocation, write_bytes},
+    invocation::{Invocation, note, write_bytes},
     table::table,
 };
 
@@ -80,20 +78,31 @@ pub(crate) struct Named {
     /// The account's secret, even inside a checkout
     #[arg(long)]
     account: bool,
+    /// This project's secret, by the scope that `list --all` shows
+    #[arg(long, conflicts_with = "account", value_name = "PROJECT")]
+    project: Option<String>,
 }
 
 impl Secrets {
     pub(super) fn run(self, cli: &mut Invocation) -> Result<()> {
         match self {
             Self::List { all } => {
-                let found = cli.run(secrets::List { project: project(), all })?;
+                let project = project::current(cli)?;
+                let found = cli.run(secrets::List { project, all })?;
                 cli.print(&found, |found| match found.is_empty() {
                     true => "No secrets here. Store one with `belfry secrets set NAME`.".into(),
                     false => table(["NAME", "SCOPE", "STATE", "MACHINES", "CHANGED"], found.iter().map(row)),
                 })
             }
             Self::Get(secret) => {
-                let found = cli.run(secrets::Get { project: secret.project(), name: secret.name })?;
+                let project = secret.project(cli)?;
+                let found = cli.run(secrets::Get { project, name: secret.name })?;
+                for other in &found.also_under {
+                    note(&format!(
+                        "this project has another {}; `--project {other}` names that one",
+                        found.name
+                    ));
+                }
                 if cli.json {
                     return cli.print(&found, |_| String::new());
                 }
@@ -106,20 +115,26 @@ impl Secrets {
             Self::Set { secret, input } => {
                 let name = belfry_domain::secrets::Name::new(&secret.name)?;
                 let plaintext = Plaintext::new(&input.read(name.as_str())?);
-                let saved =
-                    cli.run(secrets::Set { project: secret.project(), name: secret.name, plaintext })?;
+                let project = secret.project(cli)?;
+                let saved = cli.run(secrets::Set { project, name: secret.name, plaintext })?;
                 cli.print(&saved, |saved| {
                     format!("Saved {}, on {}.", label(saved), saved.machines.join(", "))
                 })
             }
             Self::Delete(secret) => {
-                cli.run(secrets::Delete { project: secret.project(), name: secret.name.clone() })?;
+                let project = secret.project(cli)?;
+                cli.run(secrets::Delete { project: project.clone(), name: secret.name.clone() })?;
+                let left = cli.run(secrets::List { project, all: false })?;
+                for other in left.iter().filter(|other| other.name == secret.name && other.project.is_some())
+                {
+                    note(&format!("this project still has {}", label(other)));
+                }
                 cli.done(&format!("Deleted {}.", secret.name))
             }
             Self::Share { secret, to, all } => {
                 let to = cli.whole_ids(Family::Device, to)?;
-                let shared =
-                    cli.run(secrets::Share { project: secret.project(), name: secret.name, to, all })?;
+                let project = secret.project(cli)?;
+                let shared = cli.run(secrets::Share { project, name: secret.name, to, all })?;
                 cli.print(&shared, |shared| {
                     let machines = shared.machines.join(", ");
                     format!(
@@ -130,7 +145,8 @@ impl Secrets {
             }
             Self::Pull { name, all, replace } => {
                 catch_up(cli)?;
-                let outcome = cli.run(secrets::Pull { name, project: project(), all, replace })?;
+                let project = project::current(cli)?;
+                let outcome = cli.run(secrets::Pull { name, project, all, replace })?;
                 cli.print(&outcome, describe_pull)
             }
             Self::Request(request) => request.run(cli),
@@ -141,14 +157,9 @@ impl Secrets {
 }
 
 impl Named {
-    fn project(&self) -> Option<String> {
-        if self.account { None } else { project() }
+    fn project(&self, cli: &mut Invocation) -> Result<Option<String>> {
+        if self.account || self.project.is_some() { Ok(self.project.clone()) } else { project::current(cli) }
     }
-}
-
-/// The project of the current folder.
-pub(crate) fn project() -> Option<String> {
-    Some(Checkout::find(".".as_ref())?.project())
 }
 
 /// A secret's name with its scope.

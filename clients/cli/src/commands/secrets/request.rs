@@ -63,8 +63,9 @@ impl Request {
         let Self { secret, reason, generate, timeout } = self;
         let runtime = runtime()?;
         let interrupted = runtime.block_on(async { termination() })?;
+        let project = secret.project(cli)?;
         let node = cli.client()?;
-        let raise = requests::Raise { project: secret.project(), name: secret.name, reason, generate };
+        let raise = requests::Raise { project, name: secret.name, reason, generate };
         let SecretCard { id, name, .. } = node.run(raise)?;
         if !node.node_is_running()? {
             tell("warning", "the node is not running, so no other device will see this until `belfry up`");

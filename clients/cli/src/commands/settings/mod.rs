@@ -98,7 +98,8 @@ impl Settings {
         match self {
             Self::List { prefix, changed, scope } => list(cli, &prefix.unwrap_or_default(), changed, &scope),
             Self::Get(Keyed { key, scope }) => {
-                let found = cli.run(settings::Get { key, layers: scope.layers()? })?;
+                let layers = scope.layers(cli)?;
+                let found = cli.run(settings::Get { key, layers })?;
                 cli.print(&found, |found| Type::show(&found.value))?;
                 if !cli.json {
                     // Standard output is the value alone, for `$(...)`.
@@ -108,19 +109,23 @@ impl Settings {
             }
             Self::Set { keyed: Keyed { key, scope }, value } => {
                 let value = Key::parse(&key)?.setting().kind.read_argument(value);
-                let set = cli.run(settings::Set { key, value, version: None, place: scope.target()? })?;
+                let place = scope.target(cli)?;
+                let set = cli.run(settings::Set { key, value, version: None, place })?;
                 report(cli, &set, &scope)
             }
             Self::Unset(Keyed { key, scope }) => {
-                let left = cli.run(settings::Unset { key, version: None, place: scope.target()? })?;
+                let place = scope.target(cli)?;
+                let left = cli.run(settings::Unset { key, version: None, place })?;
                 report(cli, &left, &scope)
             }
             Self::Add(given) => {
-                let set = cli.run(settings::Add { elements: given.params()? })?;
+                let elements = given.params(cli)?;
+                let set = cli.run(settings::Add { elements })?;
                 report(cli, &set, &given.keyed.scope)
             }
             Self::Remove(given) => {
-                let set = cli.run(settings::Remove { elements: given.params()? })?;
+                let elements = given.params(cli)?;
+                let set = cli.run(settings::Remove { elements })?;
                 report(cli, &set, &given.keyed.scope)
             }
             Self::History(Keyed { key, .. })
@@ -131,17 +136,19 @@ impl Settings {
                 cli.print(&past, |past| history(past))
             }
             Self::History(Keyed { key, scope }) => {
-                let mut past = cli.run(settings::History { key, place: scope.place()? })?;
+                let place = scope.place(cli)?;
+                let mut past = cli.run(settings::History { key, place })?;
                 past.retain(|past| scope.source().is_none_or(|source| source == past.source));
                 cli.print(&past, |past| history(past))
             }
             Self::Linked(command) => command.run(cli),
             Self::Undo(Keyed { key, scope }) => {
-                let restored = cli.run(settings::Undo { key, version: None, place: scope.target()? })?;
+                let place = scope.target(cli)?;
+                let restored = cli.run(settings::Undo { key, version: None, place })?;
                 report(cli, &restored, &scope)
             }
             Self::Reset(scope) => {
-                let place = scope.target()?;
+                let place = scope.target(cli)?;
                 cli.confirm(&match place.project.as_ref().or(place.machine.as_ref()) {
                     Some(layer) => format!("Clear the settings of {layer}?"),
                     None => "Clear the settings of the account, every project and this machine?".into(),
@@ -152,7 +159,8 @@ impl Settings {
                 })
             }
             Self::Export(scope) => {
-                let exported = serde_json::to_value(cli.run(settings::Export { place: scope.target()? })?)?;
+                let place = scope.target(cli)?;
+                let exported = serde_json::to_value(cli.run(settings::Export { place })?)?;
                 crate::invocation::write_line(&if cli.json {
                     exported.to_string()
                 } else {
@@ -161,7 +169,8 @@ impl Settings {
             }
             Self::Import { file, scope } => {
                 let settings = read(&file).with_context(|| format!("cannot import {}", file.display()))?;
-                let count = cli.run(settings::Import { settings, place: scope.target()? })?;
+                let place = scope.target(cli)?;
+                let count = cli.run(settings::Import { settings, place })?;
                 cli.print(&count, |Count { changed }| format!("Imported; {changed} changed."))
             }
         }
@@ -180,22 +189,26 @@ impl Settings {
 }
 
 impl Elements {
-    fn params(&self) -> Result<settings::Elements> {
+    fn params(&self, cli: &mut Invocation) -> Result<settings::Elements> {
         let Keyed { key, scope } = &self.keyed;
         // One team's list is no start for a layer that other projects have too.
-        let team =
-            if scope.source() == Some(Source::Project) { scope.layers()?.team } else { Default::default() };
+        let team = if scope.source() == Some(Source::Project) {
+            scope.layers(cli)?.team
+        } else {
+            Default::default()
+        };
         Ok(settings::Elements {
             key: key.clone(),
             elements: self.elements.clone(),
             team,
-            place: scope.target()?,
+            place: scope.target(cli)?,
         })
     }
 }
 
 fn list(cli: &mut Invocation, prefix: &str, only_changed: bool, scope: &Scope) -> Result<()> {
-    let mut all = cli.run(settings::List { layers: scope.layers()? })?;
+    let layers = scope.layers(cli)?;
+    let mut all = cli.run(settings::List { layers })?;
     all.retain(|setting| {
         let Effective { key, source, .. } = &setting.effective;
         key.to_lowercase().starts_with(&prefix.to_lowercase())
@@ -220,7 +233,8 @@ fn report(cli: &mut Invocation, changed: &Effective, scope: &Scope) -> Result<()
         return Ok(());
     }
     // The change is made, so a file that cannot be read is no reason to fail.
-    let Ok(layers) = Scope::default().layers().inspect_err(|error| note(&format!("warning: {error}"))) else {
+    let Ok(layers) = Scope::default().layers(cli).inspect_err(|error| note(&format!("warning: {error}")))
+    else {
         return Ok(());
     };
     let hides_team = layers.team.get(&changed.key).is_some_and(Value::is_array);

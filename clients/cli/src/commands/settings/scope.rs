@@ -2,7 +2,7 @@
 
 use std::{env, ffi::OsStr};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use belfry_domain::{
     ids::Family,
     settings::{Source, catalogue},
@@ -16,7 +16,7 @@ use clap::{
     builder::{PossibleValue, StringValueParser, TypedValueParser},
 };
 
-use crate::invocation::Invocation;
+use crate::{commands::project, invocation::Invocation};
 
 #[derive(Args, Default)]
 pub(crate) struct Scope {
@@ -44,30 +44,31 @@ impl Scope {
     }
 
     /// Where a write goes.
-    pub(super) fn target(&self) -> Result<Place> {
-        Ok(if self.project { self.place()? } else { Place { project: None, machine: self.machine.clone() } })
+    pub(super) fn target(&self, cli: &mut Invocation) -> Result<Place> {
+        Ok(if self.project {
+            self.place(cli)?
+        } else {
+            Place { project: None, machine: self.machine.clone() }
+        })
     }
 
     /// Where a read is made.
-    pub(super) fn place(&self) -> Result<Place> {
-        self.place_in(Checkout::find(".".as_ref()).as_ref())
+    pub(super) fn place(&self, cli: &mut Invocation) -> Result<Place> {
+        let project = project::current(cli)?;
+        ensure!(
+            project.is_some() || !self.project,
+            "this folder is not in a git checkout; run the command in the project's folder"
+        );
+        Ok(Place { project, machine: self.machine.clone() })
     }
 
-    pub(super) fn layers(&self) -> Result<Layers> {
+    pub(super) fn layers(&self, cli: &mut Invocation) -> Result<Layers> {
         let checkout = Checkout::find(".".as_ref());
         let root = checkout.as_ref().map(|checkout| checkout.root.as_path());
         let CheckoutSettings { team, local, warnings } =
             CheckoutSettings::read(&env::current_dir().unwrap_or_default(), root)?;
         warnings.iter().for_each(|warning| super::note(&format!("warning: {warning}")));
-        Ok(Layers { place: self.place_in(checkout.as_ref())?, team, local, up_to: self.source() })
-    }
-
-    fn place_in(&self, checkout: Option<&Checkout>) -> Result<Place> {
-        if self.project {
-            checkout
-                .context("this folder is not in a git checkout; run the command in the project's folder")?;
-        }
-        Ok(Place { project: checkout.map(Checkout::project), machine: self.machine.clone() })
+        Ok(Layers { place: self.place(cli)?, team, local, up_to: self.source() })
     }
 }
 

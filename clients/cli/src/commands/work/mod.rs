@@ -174,7 +174,8 @@ impl Work {
                 let here = place();
                 let lane =
                     lane.or(here.branch).context("this folder is on no branch; name the lane with --lane")?;
-                return settle(cli, work::Merged { lane, project: project.or(here.project) });
+                let project = project.or(super::project::current(cli)?);
+                return settle(cli, work::Merged { lane, project });
             }
             Self::Delete(row) => {
                 row.target().run(cli, |id| work::Delete { id, version: None })?;
@@ -249,7 +250,13 @@ pub(super) fn place() -> Place {
 
 pub(super) fn place_of(folder: &str) -> Place {
     let Some(checkout) = Checkout::find(folder.as_ref()) else { return Place::default() };
-    Place { project: Some(checkout.project()), branch: checkout.branch, ..Place::default() }
+    let project = checkout.project();
+    Place {
+        project: Some(project.name),
+        lineage: project.lineage,
+        branch: checkout.branch,
+        ..Place::default()
+    }
 }
 
 /// A stopped node watches no processes, so a command that is about to read rows looks for itself.
