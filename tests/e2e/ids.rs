@@ -44,7 +44,8 @@ fn a_deleted_id_does_not_become_the_start_of_a_generated_one() {
         assert!(a.fail(&["work", "delete", chosen]).contains("no row"));
     }
     assert!(a.fail(&["work", "delete", &generated[..5]]).contains("no row"));
-    assert_eq!(show(&a, &generated[..9])["title"], "Keep");
+    a.run(&["run", "--id", "child", "--parent", &generated[..9], "--type", "peer", "true"]);
+    assert_eq!(show(&a, "child")["parentId"], generated);
 }
 
 #[test]
@@ -69,7 +70,7 @@ fn the_start_of_a_generated_id_counts_only_as_an_argument() {
     a.env.clear();
 
     assert_eq!(a.run(&["work", "answer", "yes", "--ask", &ask[..8]]), "Saved on the row.\n");
-    a.run(&["run", "--id", "child", "--parent", &row[..8], "--type", "peer", "true"]);
+    a.run(&["work", "start", "Child", "--id", "child", "--parent", &row[..8], "--type", "peer"]);
     assert_eq!(show(&a, "child")["parentId"], row);
     assert_eq!(a.json(&["work", "wait", &row[..8], "--for", "active"])[0]["id"], row);
     assert_eq!(a.json(&["notifications", "dismiss", &notification[..8]])["changed"], 1);

@@ -13,6 +13,7 @@ mod golden;
 mod hooks;
 mod ids;
 mod linked_files;
+mod masking;
 mod membership;
 mod networks;
 mod notifications;

@@ -1,12 +1,12 @@
 //! The inbox, and when a notification rings. The phone here is an ntfy topic, which needs nothing but Rust.
 
 use belfry_tests::{
-    harness::{Machine, Relay, copy_folder, eventually, sync},
+    harness::{Machine, Relay, copy_folder, eventually, free_address, sync, until},
     providers::{Answer, Providers},
 };
 use serde_json::{Value, json};
 
-use crate::world;
+use crate::{server::get, world};
 
 #[test]
 fn the_inbox_works_with_no_node_and_refuses_bad_input() {
@@ -69,6 +69,34 @@ fn presence_holds_a_question_and_an_answer_elsewhere_cancels_it() {
     server.run(&["away", "on"]);
     ask(server, "away");
     logged(server, "away", "accepted");
+}
+
+#[test]
+fn deleting_a_row_takes_its_notifications_and_pushes_and_calls_off_one_that_waits() {
+    let (world, providers, metrics) = (world(), Providers::start(), free_address().to_string());
+    let config = providers.config_file();
+    let pushing = std::fs::read_to_string(&config).unwrap();
+    std::fs::write(&config, format!("metrics_listen = '{metrics}'\n{pushing}")).unwrap();
+    let relay = world.relay_with("relay", &["--config", config.to_str().unwrap()]);
+    let [laptop, server] = &world.account(&relay, ["laptop", "server"]);
+    server.run(&["push", "add", "ntfy", &providers.url("ntfy/topic")]);
+    for title in ["kept", "doomed"] {
+        ask(server, title);
+        logged(laptop, title, "accepted");
+    }
+    laptop.run(&["settings", "set", "notifications.hold", "600"]);
+    laptop.run(&["work", "answer", "yes", "--id", "doomed"]);
+    laptop.run(&["work", "fail", "--id", "doomed"]);
+    logged(server, "doomed", "held");
+
+    server.run(&["work", "delete", "doomed"]);
+
+    until("the relay drops the push", || get(&metrics, "/metrics").contains(r#"{verdict="cancelled"} 1"#));
+    sync(&[server, laptop]);
+    for machine in [laptop, server] {
+        assert!(!machine.run(&["export"]).contains("doomed"));
+        assert_eq!(inbox(machine, "kept")["id"], logged(machine, "kept", "accepted")["notificationId"]);
+    }
 }
 
 #[test]

@@ -84,6 +84,33 @@ fn any_text_reaches_both_kinds_of_phone_and_hidden_previews_hide_it() {
 
 #[test]
 #[ignore = "needs node"]
+fn the_lock_screen_offers_allow_only_for_what_it_shows_whole() {
+    let Account { providers, machines: [laptop], .. } = &Account::without_routes(["laptop"]);
+    let mut phone = registered(laptop, "iPhone", apns("0a"));
+    laptop.run(&["away", "on"]);
+    let requests = [
+        ("Bash", json!({ "command": "cargo test" }), "approval"),
+        ("Bash", json!({ "command": format!("echo {}; rm -r src", "a".repeat(200)) }), "notice"),
+        ("Bash", json!({ "command": "echo done\nrm -r src" }), "notice"),
+        ("Edit", json!({ "file_path": "main.rs", "old_string": "old", "new_string": "new" }), "notice"),
+    ];
+    for (index, (tool, input, category)) in requests.into_iter().enumerate() {
+        let request = json!({
+            "hook_event_name": "PermissionRequest", "session_id": "chat", "tool_name": tool, "tool_input": input,
+        });
+        let alert = std::thread::scope(|scope| {
+            scope.spawn(|| laptop.feed(&["hook", "claude"], request.to_string().as_bytes()));
+            let alert = read(&mut phone, &providers.wait_for(index));
+            // The row shows all of it, so it can be answered there.
+            laptop.run(&["work", "answer", "allow", "--id", "chat"]);
+            alert
+        });
+        assert_eq!(alert["category"], category, "{input}");
+    }
+}
+
+#[test]
+#[ignore = "needs node"]
 fn a_token_is_dropped_only_on_a_410_that_follows_its_registration() {
     let Account { providers, machines: [laptop], .. } = &Account::without_routes(["laptop"]);
     let mut phone = paired(laptop, "iPhone");

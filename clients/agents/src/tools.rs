@@ -2,10 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use belfry_domain::{
-    text::{clip, one_line},
-    work::{AskKind, Question},
-};
+use belfry_domain::work::{AskKind, Question};
 use serde_json::Value;
 
 use crate::payload::{items, text};
@@ -30,10 +27,9 @@ pub(crate) fn run(command: &str) -> Question {
     decide(&format!("Run {command}"), Some(command.into()))
 }
 
-pub(crate) fn decide(summary: &str, detail: Option<String>) -> Question {
-    let start = &summary[..summary.floor_char_boundary(SUMMARY_SOURCE_BYTES)];
-    let text = clip(&one_line(start), SUMMARY_GRAPHEMES, 4 * SUMMARY_GRAPHEMES).into_owned();
-    Question { kind: AskKind::Approval, text, detail, ..Question::default() }
+/// Nothing is shortened here: the node does that once it has masked the secrets.
+pub(crate) fn decide(text: &str, detail: Option<String>) -> Question {
+    Question { kind: AskKind::Approval, text: text.into(), detail, ..Question::default() }
 }
 
 /// The questions of a question tool, which have one shape in every agent.
@@ -80,8 +76,3 @@ fn describe(tool: &str, input: &Value) -> Option<Question> {
 fn marked(sign: char, text: &str) -> String {
     text.lines().map(|line| format!("{sign}{line}\n")).collect()
 }
-
-/// What a lock screen can show. The whole of it is in the detail.
-const SUMMARY_GRAPHEMES: usize = 200;
-/// More than a row keeps of a command. A hook has no time to tidy megabytes.
-const SUMMARY_SOURCE_BYTES: usize = 512 << 10;

@@ -8,6 +8,7 @@ mod fields;
 pub mod ids;
 pub mod kinds;
 pub mod linked;
+pub mod masking;
 pub mod notifications;
 pub mod presence;
 pub mod presets;

@@ -193,6 +193,10 @@ impl<'a> Context<'a> {
         for (name, (fields, stamp)) in self.documents {
             replica.write(name, fields, stamp).await?;
         }
+        // A private value is local, and may change while its document does not.
+        if self.locals.keys().any(|key| key.starts_with("secrets/")) {
+            self.state.mask = None;
+        }
         self.locals.into_iter().for_each(|(key, json)| replica.set_local(&key, json));
         self.alerts.into_iter().for_each(|notification| replica.alert(notification));
         Ok(self.errand)

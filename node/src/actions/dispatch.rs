@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{ACTIONS, Action, ActionError, Context, Reply, Result};
+use super::{ACTIONS, Action, ActionError, Context, Reply, Result, secrets};
 use crate::{Name, StoreError, engine::State, sync::Errand};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -121,10 +121,13 @@ impl<A: Action> Parsed for A {
         Action::subject(self)
     }
 
-    fn run<'a>(self: Box<Self>, cx: &'a mut Context<'_>) -> BoxFuture<'a, Reply> {
-        Box::pin(
-            async move { Ok(to_raw_value(&Action::run(*self, cx).await?).expect("an output is plain data")) },
-        )
+    fn run<'a>(mut self: Box<Self>, cx: &'a mut Context<'_>) -> BoxFuture<'a, Reply> {
+        Box::pin(async move {
+            for text in self.texts() {
+                secrets::mask(cx).await?.apply_in_place(text);
+            }
+            Ok(to_raw_value(&Action::run(*self, cx).await?).expect("an output is plain data"))
+        })
     }
 }
 

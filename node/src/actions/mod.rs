@@ -52,6 +52,11 @@ pub trait Action: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
         None
     }
 
+    /// The free text in it that it will write down. Secrets are masked there before it runs.
+    fn texts(&mut self) -> Vec<&mut String> {
+        Vec::new()
+    }
+
     fn run(self, cx: &mut Context<'_>) -> impl Future<Output = Result<Self::Output>> + Send;
 }
 

@@ -1,6 +1,6 @@
-//! The inbox, and the two functions by which other domains reach it.
+//! The inbox, and the functions by which other domains reach it.
 
-use std::cmp::Reverse;
+use std::{borrow::Cow, cmp::Reverse};
 
 use belfry_domain::{
     ids::{self, Family},
@@ -15,17 +15,34 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Access, Action, ActionError, Context, Query, Result, devices, presence, settings};
+use super::{Access, Action, ActionError, Context, Query, Result, devices, presence, secrets, settings};
 use crate::alerts::{self, Intent};
 
 /// Adds a notification and has it pushed, unless it has been raised under this id before.
-pub async fn raise(cx: &mut Context<'_>, id: &str, notice: Notice) -> Result<()> {
+pub async fn raise(cx: &mut Context<'_>, id: &str, mut notice: Notice) -> Result<()> {
+    // It may quote a setting, or a row that was written before the secret was stored.
+    let mask = secrets::mask(cx).await?;
+    mask.apply_in_place(&mut notice.title);
+    mask.apply_in_place(&mut notice.body);
     add(cx, &shortened(id), notice).await
 }
 
 /// What the notification told of has ended: it counts as read, and a push that has not gone is cancelled.
 pub async fn withdraw(cx: &mut Context<'_>, id: &str) -> Result<()> {
     mark(cx, &shortened(id), Mark::Over).await.map(drop)
+}
+
+/// Deletes a row's notifications, cancels their pushes that have not gone, and returns their ids.
+pub(super) async fn delete_of_row(cx: &mut Context<'_>, row: &str) -> Result<Vec<String>> {
+    let mut ids = Vec::new();
+    for (id, fields) in cx.list(Query::kind(KIND).tag(row)).await? {
+        if Notification::read(&fields).is_some_and(|notification| !notification.read) {
+            Intent::Cancel.leave(cx, &id);
+        }
+        cx.delete(KIND, &id).await?;
+        ids.push(id);
+    }
+    Ok(ids)
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -75,6 +92,10 @@ impl Action for Send {
         Some((KIND, self.id.as_deref()?))
     }
 
+    fn texts(&mut self) -> Vec<&mut String> {
+        [&mut self.title].into_iter().chain(&mut self.body).collect()
+    }
+
     async fn run(self, cx: &mut Context<'_>) -> Result<Entry> {
         let is_chosen = self.id.is_some();
         let id = self.id.unwrap_or_else(|| cx.new_id(KIND));
@@ -89,10 +110,17 @@ impl Action for Send {
         } else if self.title.trim().is_empty() {
             return Err(ActionError::invalid("a notification needs a title"));
         }
-        let url = self.url.map(|url| web_address(&url, URL_BYTES)).transpose()?.map(String::from);
-        let notice = Notice::new(self.event.unwrap_or_default(), self.title, self.body.unwrap_or_default());
+        let mut notice =
+            Notice::new(self.event.unwrap_or_default(), self.title, self.body.unwrap_or_default());
+        if let Some(typed) = &self.url {
+            match secrets::mask(cx).await?.apply(typed) {
+                Cow::Borrowed(_) => notice.url = Some(web_address(typed, URL_BYTES)?.into()),
+                // Without its secret it would open nothing.
+                Cow::Owned(masked) => notice.body = format!("{}\n{masked}", notice.body),
+            }
+        }
         let is_new = cx.get(KIND, &id).await?.is_none();
-        add(cx, &id, Notice { url, project: self.project, ..notice }).await?;
+        add(cx, &id, Notice { project: self.project, ..notice }).await?;
         if is_new && is_chosen {
             cx.edit(KIND, &id, ids::choose(Family::Notification, &id)).await?;
         }

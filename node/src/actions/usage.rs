@@ -58,6 +58,10 @@ impl Action for Record {
     const ACCESS: Access = Access::Local;
     type Output = Recorded;
 
+    fn texts(&mut self) -> Vec<&mut String> {
+        self.lane.iter_mut().collect()
+    }
+
     async fn run(self, cx: &mut Context<'_>) -> Result<Recorded> {
         let usd = self.usd.recordable().map_err(ActionError::invalid)?;
         if self.report.as_ref().is_some_and(|key| !(1..=REPORT_BYTES).contains(&key.len())) {

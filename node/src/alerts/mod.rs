@@ -13,6 +13,7 @@ use belfry_domain::{
     },
     presence::Presence,
     settings::Settings,
+    work::{self, Ask, Work},
 };
 use belfry_sync_proto::{
     Role, Token, digest,
@@ -34,7 +35,7 @@ pub(crate) enum Intent {
     /// Send only what has been decided and has no outcome.
     Resend,
     Cancel,
-    /// Cancel one push, named by its key, whose route is gone.
+    /// Cancel one push, named by its key, whose route or row is gone.
     Abandon,
 }
 
@@ -268,8 +269,13 @@ impl Batch {
         let event = &notification.notice.event.name();
         let about = About { key, id, event, work_id, ask_id, category, quiet, badge };
         let url = notice.and_then(|notice| notice.url.as_deref());
-        let message =
-            Message { title: &title, body: &body, url, can_answer: ring.preview && ask_id.is_some(), about };
+        let question = match (work_id, ask_id) {
+            (Some(row), Some(ask)) if ring.preview => {
+                Work(&*cx.fields(work::KIND, row).await?).find_ask(ask).map(Ask::whole_question)
+            }
+            _ => None,
+        };
+        let message = Message { title: &title, body: &body, url, question, about };
         let rng = &mut StdRng::from_rng(cx.rng());
         Ok(target.seal(&message, cx.identity(), rng).map(|payload| PushJob {
             key,

@@ -1,6 +1,6 @@
 //! A route's address and keys, and the payload that only its phone can open.
 
-use belfry_domain::text;
+use belfry_domain::{text, work::Question};
 use belfry_sync_proto::{
     Blob, DeviceId, Identity, Token, digest, encode,
     push::{About, Alert, BarkKey, Category, PhoneKeys, Route},
@@ -23,8 +23,8 @@ pub(super) struct Message<'a> {
     pub(super) title: &'a str,
     pub(super) body: &'a str,
     pub(super) url: Option<&'a str>,
-    /// Whether it names an ask and shows its text.
-    pub(super) can_answer: bool,
+    /// What its buttons would answer.
+    pub(super) question: Option<Question>,
     pub(super) about: About<'a>,
 }
 
@@ -70,8 +70,10 @@ impl Target {
             Self::Phone { device, keys, app_url, .. } => {
                 let page = app_url.as_deref().map(|app| page(app, message.about.work_id));
                 let plaintext = fit(message, limit - PhoneKeys::OVERHEAD, |title, body| {
-                    // Nobody should answer from the lock screen what they cannot read there.
-                    let has_buttons = message.can_answer && body == message.body;
+                    let has_buttons = message
+                        .question
+                        .as_ref()
+                        .is_some_and(|question| question.is_readable_from(body, None));
                     let category = if has_buttons { message.about.category } else { Category::Notice };
                     let about = &About { category, ..message.about };
                     Alert { title, body, navigate: page.as_deref(), about }.signed(author, *device)
@@ -156,7 +158,7 @@ mod tests {
             let text = pieces.concat();
             let (key, category) = (Token([0; 16]), Category::Notice);
             let about = About { key, id: "", event: "", work_id: None, ask_id: None, category, quiet: false, badge: 0 };
-            let message = Message { title: &text, body: &text, url: None, can_answer: false, about };
+            let message = Message { title: &text, body: &text, url: None, question: None, about };
 
             let fitted = fit(&message, limit, |title, body| bark(&message, title, body));
 

@@ -48,6 +48,7 @@ impl Engine {
             account: stored.unwrap_or_else(|| Account::create(machine.birthplace.clone(), &mut rng)),
             replica,
             keys: None,
+            mask: None,
             machine,
             network: Network::default(),
             invitations: Invitations::default(),

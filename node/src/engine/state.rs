@@ -1,7 +1,8 @@
 //! What actions and sync both work on.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use belfry_domain::masking::Mask;
 use belfry_sync_proto::{DeviceFrame, DeviceId, Keyring, Presence};
 use jiff::{SignedDuration, Timestamp};
 use rand::{SeedableRng, rngs::StdRng};
@@ -20,6 +21,8 @@ pub(crate) struct State {
     pub(crate) account: Account,
     /// As last unlocked, since opening each key takes a millisecond.
     pub(crate) keys: Option<Keyring>,
+    /// With the replica's count of changes to secrets when it was made.
+    pub(crate) mask: Option<(u64, Arc<Mask>)>,
     pub(crate) machine: Machine,
     pub(crate) network: Network,
     pub(crate) invitations: Invitations,

@@ -53,6 +53,7 @@ impl Replica {
         self.progress = self.committed.clone();
         self.outbox = Outbox::new(self.progress.outbox);
         self.locals = Locals::default();
+        self.secret_changes += 1;
         self.cache = Cache::default();
         self.unsealed.clear();
         self.alerts.clear();

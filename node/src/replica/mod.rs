@@ -83,6 +83,8 @@ pub(crate) struct Replica {
     pub(crate) outbox: Outbox,
     /// Counts the merges that had to carry fields forward, and so gave this machine something more to send.
     pub(crate) repairs: u64,
+    /// Rises whenever a secret may have changed, by a write, a merge or a failed commit.
+    pub(crate) secret_changes: u64,
     pub(crate) store: Store,
     locals: Locals,
     cache: Cache,
@@ -107,6 +109,7 @@ impl Replica {
             committed: progress.clone(),
             progress,
             repairs: 0,
+            secret_changes: 0,
             store,
             locals: Locals::default(),
             cache: Cache::default(),
@@ -305,6 +308,7 @@ impl Replica {
 
     /// A loaded document that is about to change.
     fn touch(&mut self, name: &Name, local: bool) -> &mut Document {
+        self.secret_changes += u64::from(name.kind == belfry_domain::secrets::KIND);
         let cached = self.cache.get(name);
         if !self.unstored.contains(name) {
             self.unstored.insert(name.clone());

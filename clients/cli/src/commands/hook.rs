@@ -87,7 +87,10 @@ impl Hook {
         let reply = reply.filter(|_| is_listening(&home));
         let only_if_away = reply.as_ref().is_some_and(|reply| reply.hides_prompt);
         let waiter = reply.as_ref().and_then(|_| process::own());
-        let asks = if let Event::Asked(request) = &event { request.asks().collect() } else { Vec::new() };
+        let (asks, options) = match &event {
+            Event::Asked(request) => (request.asks().collect(), request.options()),
+            _ => Default::default(),
+        };
         let place = Place {
             agent: Some(agent.name().into()),
             process: self.agent_pid(agent).and_then(process::identify),
@@ -109,7 +112,7 @@ impl Hook {
         if self.has("--acknowledge") {
             write_line("")?;
         }
-        match wait(&mut client, &work::Take { id: chat.clone(), asks }, &reply, deadline)? {
+        match wait(&mut client, &work::Take { id: chat.clone(), asks, options }, &reply, deadline)? {
             Taken::Answers(answers) => {
                 write_line(&reply.output(&answers).context("no decision")?.to_string())
             }

@@ -18,6 +18,8 @@ pub const SUPPRESSED: &str = "suppressed";
 #[serde(rename_all = "camelCase")]
 pub struct Decided {
     pub notification: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work_id: Option<String>,
     pub title: String,
     pub route: String,
     pub service: String,
@@ -41,9 +43,9 @@ pub enum Plan {
 impl Decided {
     /// With no service or address yet.
     pub fn new(id: &str, notification: &Notification, route: &str, plan: Plan, at: Timestamp) -> Self {
-        let title = text::clip(&notification.notice.title, 80, 320).into_owned();
+        let (work_id, title) = (notification.notice.work_id.clone(), title(&notification.notice.title));
         let (service, address) = Default::default();
-        Self { notification: id.into(), title, route: route.into(), service, address, at, plan }
+        Self { notification: id.into(), work_id, title, route: route.into(), service, address, at, plan }
     }
 
     pub fn record(self) -> Edit {
@@ -120,6 +122,11 @@ impl Delivery {
     }
 }
 
+/// As much of a notification's title as the log keeps.
+pub fn title(whole: &str) -> String {
+    text::clip(whole, 80, 320).into_owned()
+}
+
 /// What is wrong with a route, judged by its latest pushes, newest first.
 pub fn trouble(latest: &[Delivery], gives_receipts: bool, now: Timestamp) -> Option<String> {
     let steps =
@@ -180,7 +187,7 @@ mod tests {
         let [notification, title, route, service, address] = [""; 5].map(String::from);
         let mut fields = Fields::default();
         fields.apply(
-            Decided { notification, title, route, service, address, at: START, plan }.record(),
+            Decided { notification, work_id: None, title, route, service, address, at: START, plan }.record(),
             Stamp::default(),
         );
         for &state in states {

@@ -100,22 +100,16 @@ pub struct Ask {
 }
 
 impl Notice {
-    /// Any text will do: it is made printable and cut to fit, and an empty title becomes the event's label.
+    /// Any text will do, since it is made to fit when it is raised.
     pub fn new(event: Event, title: impl AsRef<str>, body: impl AsRef<str>) -> Self {
-        let title = text::one_line(&text::clip(title.as_ref().trim(), TITLE_GRAPHEMES, TITLE_BYTES));
-        Self {
-            event,
-            title: if title.is_empty() { event.label().into() } else { title },
-            body: text::printable(&text::clip(body.as_ref().trim(), BODY_BYTES, BODY_BYTES)),
-            ..Self::default()
-        }
+        Self { event, title: title.as_ref().into(), body: body.as_ref().into(), ..Self::default() }
     }
 
     /// The write that creates it. Every machine's desktop needs to know of a mute that only this one may have.
-    pub fn raise(&self, machine: &str, now: Timestamp, settings: &Settings) -> Edit {
+    pub fn raise(self, machine: &str, now: Timestamp, settings: &Settings) -> Edit {
         let unlisted = settings.notifies(&self.event.name(), Channel::InApp.name()) == Some(false);
         Edit::new()
-            .set("raised", Raised { notice: self, machine: machine.into(), at: now })
+            .set("raised", Raised { notice: self.fitted(), machine: machine.into(), at: now })
             .set("unlisted", unlisted.then_some(true))
             .set("muted", settings.get::<bool>("notifications.muted").then_some(true))
     }
@@ -124,6 +118,16 @@ impl Notice {
     pub fn test(machine: &str, now: Timestamp) -> Edit {
         let notice = Self::new(Event::Message, "Test push", "Belfry can reach this phone.");
         notice.raise(machine, now, &Settings::default()).set("unlisted", true).set("muted", true)
+    }
+
+    /// Printable and cut to fit. An empty title becomes the event's label.
+    fn fitted(self) -> Self {
+        let title = text::one_line(&text::clip(self.title.trim(), TITLE_GRAPHEMES, TITLE_BYTES));
+        Self {
+            title: if title.is_empty() { self.event.label().into() } else { title },
+            body: text::printable(&text::clip(self.body.trim(), BODY_BYTES, BODY_BYTES)),
+            ..self
+        }
     }
 }
 
@@ -234,8 +238,8 @@ pub fn file(fields: &Fields) -> Filing {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Raised<N> {
-    notice: N,
+struct Raised {
+    notice: Notice,
     machine: String,
     at: Timestamp,
 }
@@ -260,8 +264,8 @@ mod tests {
 
     #[test]
     fn a_notice_always_has_a_printable_title() {
-        assert_eq!(Notice::new(Event::MissionFailed, " \n", "").title, "Mission failed");
-        assert_eq!(Notice::new(Event::Message, "a\n\x1b[2J", "").title, "a \u{fffd}[2J");
+        assert_eq!(Notice::new(Event::MissionFailed, " \n", "").fitted().title, "Mission failed");
+        assert_eq!(Notice::new(Event::Message, "a\n\x1b[2J", "").fitted().title, "a \u{fffd}[2J");
     }
 
     #[test]

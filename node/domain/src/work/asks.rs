@@ -13,34 +13,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Process, Work, check_id};
+use super::{Error, Process, Question, Work, check_id, question::MAX_DETAIL_BYTES};
 use crate::{Edit, Stamp, ids::Family, text};
-
-pub const ALLOW: &str = "allow";
-pub const DENY: &str = "deny";
-
-/// What is put to the person.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Question {
-    pub kind: AskKind,
-    pub text: String,
-    pub options: Vec<String>,
-    /// Whether several options may be picked.
-    pub multiple: bool,
-    /// The whole command, diff or plan.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub detail: Option<String>,
-    pub folder: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum AskKind {
-    #[default]
-    Question,
-    Approval,
-}
 
 /// A process that is waiting for an answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,9 +90,9 @@ impl<'a> Work<'a> {
 
     /// The same question, left open by a command that stopped waiting.
     pub fn abandoned(self, question: &Question) -> Option<Ask<'a>> {
-        let (wanted, detail) = (question.clone().bounded(), &question.detail);
+        let (wanted, _) = question.clone().fitted(MAX_DETAIL_BYTES);
         let is_unheld = |ask: &Ask| ask.waiter().is_none() && ask.prompt().is_none();
-        self.open_asks().filter(is_unheld).find(|ask| ask.question() == wanted && ask.detail() == *detail)
+        self.open_asks().filter(is_unheld).find(|ask| ask.whole_question() == wanted)
     }
 
     /// Raises the hand. Asking again under the same id changes only who is waiting.
@@ -132,7 +106,11 @@ impl<'a> Work<'a> {
         if self.room_for_asks() == 0 {
             return Err(Error::TooManyAsks);
         }
-        Ok(self.raise(id, question, None, waiter, self.room_for_detail()).and(self.tidy()))
+        let (question, is_readable) = question.fitted(self.room_for_detail());
+        if !is_readable {
+            return Err(Error::Unreadable);
+        }
+        Ok(self.raise(id, question, None, waiter).and(self.tidy()))
     }
 
     /// Records that a new ask's id was chosen, if its form would hide that.
@@ -144,17 +122,13 @@ impl<'a> Work<'a> {
     pub(super) fn raise(
         self,
         id: &str,
-        question: Question,
+        mut question: Question,
         prompt: Option<Prompt>,
         waiter: Option<&Waiter>,
-        room_for_detail: usize,
     ) -> Edit {
-        let whole = question.detail.as_deref().map(text::printable);
-        let detail = whole.as_deref().map(|whole| text::clip(whole, usize::MAX, room_for_detail));
-        // Nobody should approve from afar what they cannot read in full.
-        let waiter = waiter.filter(|_| prompt.is_none() || detail.as_deref() == whole.as_deref());
+        let detail = question.detail.take();
         Edit::new()
-            .set(format!("ask/{id}"), Asked { question: question.bounded(), prompt })
+            .set(format!("ask/{id}"), Asked { question, prompt })
             .set(format!("detail/{id}"), detail)
             .set(format!("waiter/{id}"), waiter)
             .and(self.wake())
@@ -212,6 +186,11 @@ impl<'a> Work<'a> {
 impl Ask<'_> {
     pub fn question(self) -> Question {
         self.asked().question
+    }
+
+    /// With its detail.
+    pub fn whole_question(self) -> Question {
+        Question { detail: self.detail(), ..self.question() }
     }
 
     pub fn detail(self) -> Option<String> {
@@ -338,50 +317,6 @@ impl Ask<'_> {
     }
 }
 
-impl Question {
-    /// Refuses what a caller could fix. An agent's prompt cannot be refused, and is cut to fit.
-    fn check(&self) -> Result<(), Error> {
-        check_text("question", &self.text, MAX_TEXT_BYTES)?;
-        if self.options.len() > MAX_OPTIONS {
-            return Err(Error::TooManyOptions);
-        }
-        self.detail.iter().try_for_each(|detail| check_text("detail", detail, MAX_DETAIL_BYTES))?;
-        self.options.iter().try_for_each(|option| check_text("option", option, MAX_OPTION_BYTES))
-    }
-
-    fn bounded(self) -> Self {
-        let fit = |text: String, bytes| text::clip(&text, usize::MAX, bytes).into_owned();
-        let option = |option: &String| fit(text::one_line(option), MAX_OPTION_BYTES);
-        Self {
-            text: fit(text::printable(self.text.trim()), MAX_TEXT_BYTES),
-            options: match self.kind {
-                AskKind::Question => self.options.iter().take(MAX_OPTIONS).map(option).collect(),
-                AskKind::Approval => vec![ALLOW.into(), DENY.into()],
-            },
-            detail: None,
-            folder: self.folder.map(|folder| fit(text::printable(&folder), MAX_FOLDER_BYTES)),
-            ..self
-        }
-    }
-
-    fn read_answer(&self, typed: &str) -> Result<String, Error> {
-        check_text("answer", typed, MAX_TEXT_BYTES)?;
-        match (self.kind, denial(typed)) {
-            (AskKind::Question, _) => Ok(typed.into()),
-            (AskKind::Approval, Some("")) => Ok(DENY.into()),
-            (AskKind::Approval, Some(reason)) => Ok(format!("{DENY}: {reason}")),
-            (AskKind::Approval, None) if typed.trim().eq_ignore_ascii_case(ALLOW) => Ok(ALLOW.into()),
-            (AskKind::Approval, None) => Err(Error::NotADecision),
-        }
-    }
-}
-
-/// The reason, which may be empty, if this answer to an approval denies it.
-pub fn denial(answer: &str) -> Option<&str> {
-    let (word, reason) = answer.split_once(':').unwrap_or((answer, ""));
-    word.trim().eq_ignore_ascii_case(DENY).then(|| reason.trim())
-}
-
 pub(super) fn check_ask_id(id: &str) -> Result<(), Error> {
     if id.contains('/') { Err(Error::BadId) } else { check_id(id) }
 }
@@ -404,23 +339,10 @@ struct Closed {
     delivered: Option<String>,
 }
 
-fn check_text(what: &'static str, text: &str, bytes: usize) -> Result<(), Error> {
-    if text.len() > bytes {
-        return Err(Error::TooLong { what, bytes });
-    }
-    if text.trim().is_empty() { Err(Error::Empty(what)) } else { Ok(()) }
-}
-
 const FACTS: [&str; 6] = ["ask/", "detail/", "chosen/", "waiter/", "answer/", "closed/"];
 
 // Together these keep a row of ordinary text well inside a document.
 pub const MAX_OPEN_ASKS: usize = 64;
-pub(super) const MAX_OPTIONS: usize = 16;
-const MAX_TEXT_BYTES: usize = 8 << 10;
-const MAX_OPTION_BYTES: usize = 256;
-const MAX_FOLDER_BYTES: usize = 1 << 10;
-/// A diff of some five thousand lines.
-const MAX_DETAIL_BYTES: usize = 256 << 10;
 const ALL_DETAIL_BYTES: usize = 768 << 10;
 
 /// Finished asks are kept a while, so that whoever answered can see what became of the answer.

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Ask, AskKind, AskState, End, Error, Outcome, Parent, Place, Question, Relation, Turn, Waiter, Work,
-    asks::{Prompt, check_ask_id, denial},
-    check_id,
+    asks::{Prompt, check_ask_id},
+    check_id, denial,
     edits::{message, title_line},
 };
 use crate::Edit;
@@ -66,7 +66,33 @@ pub struct Request {
     pub questions: Vec<Question>,
 }
 
+impl Event {
+    /// All that it quotes of the agent or the person.
+    pub fn texts(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Asked(request) => request.questions.iter_mut().flat_map(Question::texts).collect(),
+            Self::Prompted { text } | Self::Said { message: text } | Self::Failed { reason: text } => {
+                vec![text]
+            }
+            Self::Opened { title: text, .. } | Self::Finished { message: text, .. } => {
+                text.iter_mut().collect()
+            }
+            Self::Resumed
+            | Self::Busy
+            | Self::Ran { .. }
+            | Self::Cleared { .. }
+            | Self::Interrupted
+            | Self::Closed => Vec::new(),
+        }
+    }
+}
+
 impl Request {
+    /// Each question's options.
+    pub fn options(&self) -> Vec<Vec<String>> {
+        self.questions.iter().map(|question| question.options.clone()).collect()
+    }
+
     /// The id of each question's ask.
     pub fn asks(&self) -> impl Iterator<Item = String> {
         let several = self.questions.len() > 1;
@@ -152,8 +178,11 @@ impl Work<'_> {
         }
         let prompt = Prompt { call: request.call, subagent: request.subagent };
         let room = self.room_for_detail() / ids.len().max(1);
-        let raise =
-            |(id, question): (&String, _)| self.raise(id, question, Some(prompt.clone()), waiter, room);
+        let raise = |(id, question): (&String, Question)| {
+            let (question, is_readable) = question.fitted(room);
+            // With nothing waiting, only the agent's own prompt can answer it.
+            self.raise(id, question, Some(prompt.clone()), waiter.filter(|_| is_readable))
+        };
         Ok(ids.iter().zip(request.questions).map(raise).fold(self.tidy(), Edit::and))
     }
 

@@ -7,6 +7,7 @@
 mod asks;
 mod edits;
 mod event;
+mod question;
 mod receipts;
 mod row;
 #[cfg(test)]
@@ -17,9 +18,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    asks::{ALLOW, Answer, Ask, AskKind, AskState, DENY, Delivery, MAX_OPEN_ASKS, Question, Waiter, denial},
+    asks::{Answer, Ask, AskState, Delivery, MAX_OPEN_ASKS, Waiter},
     edits::{Place, Start},
     event::{Event, Request},
+    question::{ALLOW, AskKind, DENY, Question, denial},
     receipts::{Effect, Receipt, Receipts},
     row::{Activity, AnswerView, AskView, Machine, Reach, Row, Status, Upcoming, Verb},
 };
@@ -112,10 +114,12 @@ pub enum Error {
     TooLong { what: &'static str, bytes: usize },
     #[error("an id is 1 to {MAX_ID_BYTES} bytes with no spaces or control characters")]
     BadId,
-    #[error("an ask takes at most {} options", asks::MAX_OPTIONS)]
+    #[error("an ask takes at most {} options", question::MAX_OPTIONS)]
     TooManyOptions,
     #[error("this row already has {MAX_OPEN_ASKS} open asks; wait for some to be answered")]
     TooManyAsks,
+    #[error("this row has no room to show all of that; shorten it, or wait for other asks to be answered")]
+    Unreadable,
     #[error("this row has no open ask to answer")]
     NothingAsked,
     #[error("this row has no ask {0:?}; `belfry work show` lists its asks")]

@@ -122,6 +122,21 @@ fn a_row_needs_you_until_every_ask_is_answered() {
 }
 
 #[test]
+fn an_approval_that_the_row_has_no_room_to_show_is_refused() {
+    let mut row = Replica::started();
+    let question = Question {
+        kind: AskKind::Approval,
+        text: "Apply this?".into(),
+        detail: Some("+".repeat(250_000)),
+        ..Question::default()
+    };
+    for id in ["first", "second"] {
+        row.edit(|work| work.ask(id, question.clone(), None).unwrap());
+    }
+    assert_eq!(Work(&row.fields).ask("third", question, None), Err(Error::Unreadable));
+}
+
+#[test]
 fn only_a_human_prompt_lowers_the_hand() {
     let mut row = Replica::started();
     row.ask("q", None);

@@ -1,7 +1,10 @@
-use belfry_domain::notifications::{
-    self, Notice, Notification, Ring,
-    delivery::{Delivery, ENDED, KIND, Plan, Progress, SUPPRESSED, State, WAITING},
-    route,
+use belfry_domain::{
+    notifications::{
+        self, Notice, Notification, Ring,
+        delivery::{self, Delivery, ENDED, KIND, Plan, Progress, SUPPRESSED, State, WAITING},
+        route,
+    },
+    work::Work,
 };
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -119,6 +122,33 @@ impl Action for Received {
         }
         Ok(())
     }
+}
+
+/// Deletes what the log says of a row and its `notifications`, and calls off the pushes that wait.
+pub(crate) async fn delete_of_row(
+    cx: &mut Context<'_>,
+    (id, row): (&str, Work<'_>),
+    notifications: &[String],
+) -> Result<()> {
+    let title = delivery::title(&row.title());
+    for (key, fields) in cx.list(Query::kind(KIND)).await? {
+        let Some(delivery @ Delivery { decided, .. }) = &Delivery::read(&fields) else { continue };
+        let is_of_row = match &decided.work_id {
+            Some(work_id) => work_id == id,
+            None if notifications.contains(&decided.notification) => true,
+            // An entry that names no row, and has outlived its notification, is known only by its title.
+            None => {
+                decided.title == title && cx.get(notifications::KIND, &decided.notification).await?.is_none()
+            }
+        };
+        if is_of_row {
+            cx.delete(KIND, &key).await?;
+            if delivery.is_waiting() {
+                Intent::Abandon.leave(cx, &key);
+            }
+        }
+    }
+    Ok(())
 }
 
 pub(crate) async fn show(cx: &mut Context<'_>, key: &str) -> Result<Option<LogEntry>> {

@@ -3,13 +3,13 @@
 mod log;
 mod routes;
 
-pub(super) use self::{
-    log::show,
-    routes::{forget, last_received, show_route, warnings},
-};
 pub use self::{
     log::{Log, LogEntry, Received, Test},
     routes::{Add, Added, Except, Register, Remove, Ringer, RouteSummary, Routes, Unregister},
+};
+pub(super) use self::{
+    log::{delete_of_row, show},
+    routes::{forget, last_received, show_route, warnings},
 };
 use super::{ActionError, Caller, Context, Result};
 

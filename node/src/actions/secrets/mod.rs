@@ -4,6 +4,7 @@ mod circle;
 pub mod requests;
 mod sealing;
 mod upkeep;
+mod values;
 mod vault;
 
 use belfry_domain::secrets::{self, Custody, KIND, LIVE, Secret, Value};
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::upkeep::Settle;
 pub(crate) use self::upkeep::{follow_roster, settle, take_along};
+pub(super) use self::values::mask;
 use self::vault::{Held, Slot};
 use super::{Access, Action, ActionError, Context, Query, Result, devices, projects};
 

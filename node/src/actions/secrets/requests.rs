@@ -53,6 +53,10 @@ impl Action for Raise {
     const ACCESS: Access = Access::Local;
     type Output = SecretCard;
 
+    fn texts(&mut self) -> Vec<&mut String> {
+        vec![&mut self.reason]
+    }
+
     async fn run(self, cx: &mut Context<'_>) -> Result<SecretCard> {
         let Self { name, project, reason, generate } = self;
         let can_keep = super::credential(cx, &name, project.clone()).await?.is_some();

@@ -37,6 +37,10 @@ impl Action for Observe {
         Some((KIND, &self.id))
     }
 
+    fn texts(&mut self) -> Vec<&mut String> {
+        self.event.texts().into_iter().chain(&mut self.place.branch).collect()
+    }
+
     async fn run(self, cx: &mut Context<'_>) -> Result<()> {
         work::check_id(&self.id)?;
         let fields = cx.fields(KIND, &self.id).await?;

@@ -40,6 +40,10 @@ impl Action for Ask {
         Some((KIND, &self.id))
     }
 
+    fn texts(&mut self) -> Vec<&mut String> {
+        self.question.texts().collect()
+    }
+
     async fn run(self, cx: &mut Context<'_>) -> Result<Asked> {
         let fields = find(cx, &self.id).await?;
         let (work, waiter) = (Work(&fields), self.waiter.map(|process| here(cx, process)));
@@ -88,6 +92,9 @@ impl Action for Answer {
 pub struct Take {
     pub id: String,
     pub asks: Vec<String>,
+    /// Each ask's options. With them, one that was masked or cut on the row is handed back as it was offered.
+    #[serde(default)]
+    pub options: Vec<Vec<String>>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -107,14 +114,14 @@ impl Action for Take {
     async fn run(self, cx: &mut Context<'_>) -> Result<Taken> {
         let fields = cx.fields(KIND, &self.id).await?;
         let (mut answers, mut edit) = (Vec::new(), Edit::new());
-        for ask in self.asks.iter().map(|id| Work(&fields).find_ask(id)) {
-            match ask.map(|ask| (ask.deliver(), ask.is_answerable())) {
-                Some((Some((answer, record)), _)) => {
-                    answers.push(answer);
-                    edit = edit.and(record);
-                }
-                Some((None, true)) => {}
-                Some((None, false)) | None => return Ok(Taken::Never),
+        for (index, id) in self.asks.iter().enumerate() {
+            let Some(ask) = Work(&fields).find_ask(id) else { return Ok(Taken::Never) };
+            if let Some((answer, record)) = ask.deliver() {
+                let offered = self.options.get(index).map_or(&[][..], Vec::as_slice);
+                answers.push(ask.question().as_offered(&answer, offered));
+                edit = edit.and(record);
+            } else if !ask.is_answerable() {
+                return Ok(Taken::Never);
             }
         }
         if answers.len() < self.asks.len() {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use belfry_domain::{
     Edit, Fields,
-    work::{self, KIND, Machine, Process, Reach, Row, Waiter, Work},
+    work::{self, Delivery, KIND, Machine, Process, Reach, Row, Waiter, Work},
 };
 
 pub use self::{
@@ -23,7 +23,7 @@ pub use self::{
     record::{Record, Report},
     triage::{Delete, Merged, Mute, Settle, SettleDone, Settled, Snooze, Unmute, Unsettle, Wake},
 };
-use super::{ActionError, Context, Result, devices};
+use super::{ActionError, Context, Result, devices, secrets};
 
 /// The row as watchers see it: `None` once it is deleted.
 pub(super) async fn show(cx: &mut Context<'_>, id: &str, fields: &Fields) -> Result<Option<Row>> {
@@ -40,7 +40,12 @@ async fn present(cx: &mut Context<'_>, id: &str, fields: &Fields) -> Result<Row>
             _ => Reach::Fine,
         };
     }
-    Ok(Work(fields).row(id, machine, cx.now()))
+    let mut row = Work(fields).row(id, machine, cx.now());
+    // An answer is stored as it was given, for its asker, who reads a saved one from here.
+    for answer in row.answers.iter_mut().filter(|answer| answer.state != Delivery::Saved) {
+        secrets::mask(cx).await?.apply_in_place(&mut answer.text);
+    }
+    Ok(row)
 }
 
 async fn find(cx: &mut Context<'_>, id: &str) -> Result<Arc<Fields>> {

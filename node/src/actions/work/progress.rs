@@ -36,6 +36,10 @@ impl Action for Start {
         Some((KIND, self.id.as_deref()?))
     }
 
+    fn texts(&mut self) -> Vec<&mut String> {
+        [&mut self.title].into_iter().chain(&mut self.lane).chain(&mut self.place.branch).collect()
+    }
+
     async fn run(self, cx: &mut Context<'_>) -> Result<Row> {
         let is_chosen = self.id.is_some() && !self.generated;
         let id = self.id.unwrap_or_else(|| cx.new_id(KIND));
@@ -80,6 +84,10 @@ impl Action for Note {
         Some((KIND, &self.id))
     }
 
+    fn texts(&mut self) -> Vec<&mut String> {
+        vec![&mut self.text]
+    }
+
     async fn run(self, cx: &mut Context<'_>) -> Result<()> {
         find(cx, &self.id).await?;
         cx.edit(KIND, &self.id, Work::note(&self.text)).await.map(drop)
@@ -98,6 +106,10 @@ impl Action for Update {
     const NAME: &str = "work.update";
     const ACCESS: Access = Access::Local;
     type Output = Row;
+
+    fn texts(&mut self) -> Vec<&mut String> {
+        self.title.iter_mut().chain(&mut self.lane).collect()
+    }
 
     async fn run(self, cx: &mut Context<'_>) -> Result<Row> {
         revise(cx, &self.id, |work| work.rename(self.title.as_deref(), self.lane.as_deref())).await
@@ -136,6 +148,10 @@ impl Action for Fail {
     const ACCESS: Access = Access::Local;
     type Output = Row;
 
+    fn texts(&mut self) -> Vec<&mut String> {
+        self.reason.iter_mut().collect()
+    }
+
     async fn run(self, cx: &mut Context<'_>) -> Result<Row> {
         revise(cx, &self.id, |work| Ok(work.finish(Outcome::Failed, self.reason.as_deref()))).await
     }
@@ -153,6 +169,10 @@ impl Action for Exit {
     const NAME: &str = "work.exit";
     const ACCESS: Access = Access::Local;
     type Output = Row;
+
+    fn texts(&mut self) -> Vec<&mut String> {
+        self.failure.iter_mut().collect()
+    }
 
     async fn run(self, cx: &mut Context<'_>) -> Result<Row> {
         let plan = |work: Work| {

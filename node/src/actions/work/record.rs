@@ -49,6 +49,15 @@ impl Action for Record {
         Some((KIND, self.report.row()?))
     }
 
+    fn texts(&mut self) -> Vec<&mut String> {
+        match &mut self.report {
+            Report::Observe(observe) => observe.texts(),
+            Report::Start(start) => start.texts(),
+            Report::Note(note) => note.texts(),
+            Report::Exit(exit) => exit.texts(),
+        }
+    }
+
     async fn run(self, cx: &mut Context<'_>) -> Result<()> {
         let Self { key, at, late, report } = self;
         let mut receipts: Receipts = cx.local(RECEIPTS).await?.unwrap_or_default();

@@ -10,8 +10,8 @@ use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{change, find, news, revise};
-use crate::actions::{Access, Action, Context, Query, Result, projects};
+use super::{change, find, revise};
+use crate::actions::{Access, Action, Context, Query, Result, notifications, projects, push};
 
 /// Puts a row aside until its time is up, it asks something new or it fails.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -158,6 +158,11 @@ impl Action for Merged {
     const ACCESS: Access = Access::Local;
     type Output = Settled;
 
+    fn texts(&mut self) -> Vec<&mut String> {
+        // So that it matches the lane as its rows have it.
+        vec![&mut self.lane]
+    }
+
     async fn run(self, cx: &mut Context<'_>) -> Result<Settled> {
         let (rows, now) = (cx.list(Query::kind(KIND).tag(&self.lane)).await?, cx.now());
         let names = projects::names(cx, self.project.as_deref()).await?;
@@ -170,7 +175,8 @@ impl Action for Merged {
     }
 }
 
-/// Deletes a row on every machine. A write that this machine has not seen brings it back.
+/// Deletes a row, its notifications and their pushes on every machine. A write that this machine has not seen
+/// brings the row back.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Delete {
     pub id: String,
@@ -187,7 +193,8 @@ impl Action for Delete {
         let fields = find(cx, &self.id).await?;
         Work(&fields).check_version(self.version.as_deref())?;
         cx.delete(KIND, &self.id).await?;
-        news::tell(cx, &self.id, Work(&fields), Work(&Fields::default())).await
+        let notifications = notifications::delete_of_row(cx, &self.id).await?;
+        push::delete_of_row(cx, (&self.id, Work(&fields)), &notifications).await
     }
 }
 

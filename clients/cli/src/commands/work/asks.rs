@@ -79,7 +79,7 @@ impl Ask {
         }
 
         let (id, ask_id) = (asked.row.id, asked.ask_id);
-        let take = work::Take { id: id.clone(), asks: vec![ask_id.clone()] };
+        let take = work::Take { id: id.clone(), asks: vec![ask_id.clone()], options: vec![question.options] };
         let check =
             |client: &mut Client| Ok(Some(client.run(take.clone())?).filter(|taken| *taken != Taken::NotYet));
         match cli.client()?.wait_for(self.timeout, |event| event.id == id, check)? {
