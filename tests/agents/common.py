@@ -1,5 +1,5 @@
 """Shared by the drivers: two Belfry machines, and an agent in a private tmux on one of them."""
-import json, os, shlex, subprocess, sys, time
+import contextlib, json, os, shlex, signal, subprocess, sys, time
 import mock
 
 HOME = "/home/dev"
@@ -52,6 +52,15 @@ def start_machines():
     keep_running("desk", "up", "--name", "desk", "--relay", relay["link"])
     belfry("laptop", "join", keep_running("desk", "pair", "machine")["link"], "--name", "laptop")
     keep_running("laptop", "up")
+
+
+@contextlib.contextmanager
+def suspended_node():
+    """Holds the desk's node as Ctrl-Z would."""
+    node = next(process for process in RUNNING if "desk" in process.args)
+    node.send_signal(signal.SIGSTOP)
+    yield
+    node.send_signal(signal.SIGCONT)
 
 
 def row(phase, **fields):

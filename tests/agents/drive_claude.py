@@ -32,6 +32,16 @@ def scenario():
     until(lambda: not hooks_waiting(), "the hook to let go")
     passed("an answer at the prompt releases the hook")
 
+    with suspended_node():
+        say("Make a file [bash]")
+        see(DIALOG)
+        until(lambda: not hooks_waiting(), "the hook to give up")
+    assert not row("needs_you")["asks"][0]["answerable"]
+    key("Enter")
+    row("done")
+    assert made()
+    passed("a request made of a suspended node arrives when it resumes")
+
     say("Make a file [bash]")
     see(DIALOG)
     key("Up", "Tab")

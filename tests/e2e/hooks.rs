@@ -156,6 +156,20 @@ fn a_question_asked_of_a_suspended_node_rings_when_it_resumes() {
 }
 
 #[test]
+fn a_waiting_hook_outlasts_a_suspension_that_ends_other_waits() {
+    let a = running();
+    let hook = Hook::start(&a, "claude", request("ls"));
+    row_in(&a, CHAT, "needs_you");
+    let mut watch = a.spawn(&["watch", "--json"]);
+    watch.line();
+    signal(&a, Signal::STOP);
+    assert!(!watch.wait().success());
+    signal(&a, Signal::CONT);
+    a.run(&["work", "answer", "allow", "--id", CHAT]);
+    assert_eq!(hook.decision(), json!({ "behavior": "allow" }));
+}
+
+#[test]
 fn events_outlast_a_suspended_node_that_is_killed() {
     let a = running();
     signal(&a, Signal::STOP);

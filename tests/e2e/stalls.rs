@@ -24,6 +24,7 @@ fn every_command_names_a_suspended_node_and_leaves_nothing_to_happen_later() {
         &["work", "ask", "Go?", "--wait", "--id", "row"],
         &["pair", "machine"],
         &["watch"],
+        &["up"],
     ] {
         assert_names(a.spawn(args), pid);
     }
@@ -103,6 +104,22 @@ fn a_command_whose_output_is_not_read_holds_up_no_other() {
     assert!(list.try_wait().unwrap().is_none(), "the list should be more than a pipe holds");
     drop(output);
     assert!(list.wait().unwrap().success());
+}
+
+#[test]
+fn a_node_whose_log_is_not_read_goes_on() {
+    let a = world().machine("a");
+    a.run(&["settings", "set", "developer.logLevel", "verbose"]);
+    let mut up = a.command(&["up", "--listen", "127.0.0.1:0"]);
+    let mut node = up.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    node.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+
+    // Each is logged, which is more than a pipe holds.
+    let title = "word ".repeat(800);
+    let all_worked = (0..40).all(|_| a.feed(&["work", "start", &title], b"").status.success());
+    node.kill().unwrap();
+    node.wait().unwrap();
+    assert!(all_worked);
 }
 
 /// Returns the node's process id.

@@ -75,7 +75,7 @@ impl Client {
 
     /// Whether a node other than this process is listening.
     pub(crate) fn node_is_running(&mut self) -> Result<bool> {
-        if let Claim::Node(socket) = self.claim()? {
+        if let Claim::Node(socket) = self.door()? {
             self.socket = Some(socket);
         }
         Ok(self.socket.is_some() && self.visit.is_none())
@@ -83,7 +83,7 @@ impl Client {
 
     /// For a command that needs the relay: if the node is stopped, runs it until this client is dropped.
     pub(crate) fn online(&mut self) -> Result<&mut Self> {
-        match self.claim()? {
+        match self.door()? {
             Claim::Node(socket) => self.socket = Some(socket),
             Claim::Ours(lock) => self.visit = Some(Visit::start(lock)?),
         }
@@ -124,7 +124,7 @@ impl Client {
 
     /// A second connection, which hears of every change from now on.
     pub(crate) fn watch(&self) -> Result<Socket> {
-        let Claim::Node(mut socket) = claim(&self.home)? else {
+        let Claim::Node(mut socket) = find(&self.home)? else {
             bail!("the node is not running; start it with `belfry up`");
         };
         socket.call("watch", RawValue::NULL, self.caller, None)?;
@@ -142,7 +142,7 @@ impl Client {
         params: Box<RawValue>,
         deadline: Option<Instant>,
     ) -> Result<Box<RawValue>> {
-        match self.claim()? {
+        match self.door()? {
             Claim::Node(mut socket) => {
                 let outcome = socket.call(method, &params, self.caller, deadline);
                 // On a connection that has failed, a late reply would be taken for the next call's.
@@ -161,10 +161,10 @@ impl Client {
         }
     }
 
-    fn claim(&mut self) -> Result<Claim> {
+    fn door(&mut self) -> Result<Claim> {
         match self.socket.take() {
             Some(socket) => Ok(Claim::Node(socket)),
-            None => claim(&self.home),
+            None => find(&self.home),
         }
     }
 }
@@ -174,8 +174,21 @@ pub(crate) fn chat_id() -> Option<String> {
     CHAT_VARIABLES.iter().find_map(|name| std::env::var(name).ok().filter(|id| !id.is_empty()))
 }
 
-/// Waits out another command that has the home, or a node that is starting or stopping.
+/// For a command that wants the home itself. A node that has it and does not answer is an error.
 pub(crate) fn claim(home: &Home) -> Result<Claim> {
+    loop {
+        let mut claim = find(home)?;
+        let Claim::Node(socket) = &mut claim else { return Ok(claim) };
+        match socket.ping(Patience::AT_FIRST) {
+            // It was stopping.
+            Err(error) if error.is::<socket::NodeLost>() => sleep(STOPPED_NODE_POLL),
+            answered => return answered.map(|()| claim),
+        }
+    }
+}
+
+/// Waits out another command that has the home, or a node that is starting or stopping.
+fn find(home: &Home) -> Result<Claim> {
     let began = Instant::now();
     loop {
         if let Some(socket) = Socket::connect(home)? {

@@ -128,7 +128,7 @@ impl Socket {
     }
 
     /// Returns at any sign of life, and leaves it to be read. An older node answers with an error, which will do.
-    fn ping(&mut self, patience: Patience) -> Result<()> {
+    pub(super) fn ping(&mut self, patience: Patience) -> Result<()> {
         self.send(&format!("{{\"id\":{PING},\"method\":\"ping\"}}\n"))?;
         self.stream.get_ref().set_read_timeout(Some(TICK)).map_err(|_| NodeLost)?;
         self.persist(patience, |stream| stream.fill_buf().map(<[u8]>::len)).map(drop)

@@ -67,9 +67,7 @@ impl Stalled {
             Some(pid) if self.is_suspended => {
                 format!("resume it with `fg` in its terminal, or `kill -CONT {pid}`")
             }
-            Some(pid) => format!(
-                "see that its output is being read and its disk works, or end it with `kill -9 {pid}`"
-            ),
+            Some(pid) => format!("check its disk, or end it with `kill -9 {pid}` and start it again"),
             None => {
                 "resume `belfry up` with `fg` if it is suspended, or else end it and start it again".into()
             }

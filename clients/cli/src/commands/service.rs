@@ -5,7 +5,7 @@ use belfry_node::Home;
 use clap::Subcommand;
 use serde::Serialize;
 
-use crate::{invocation::Invocation, machine::service};
+use crate::{client::is_listening, invocation::Invocation, machine::service};
 
 /// Keep the node running in the background, with systemd or launchd
 #[derive(Subcommand)]
@@ -64,11 +64,6 @@ pub(super) fn install(cli: &mut Invocation) -> Result<Installed> {
         warnings.push("the node has not started yet; `belfry logs` and `belfry doctor` say why".into());
     }
     Ok(Installed { file: service.file.display().to_string(), running, warnings })
-}
-
-/// Asking through a client would take the home's lock from a node that is starting.
-pub(super) fn is_listening(home: &Home) -> bool {
-    home.socket().is_ok_and(|socket| std::os::unix::net::UnixStream::connect(socket).is_ok())
 }
 
 /// A node starts in milliseconds, unless its disk is slow.

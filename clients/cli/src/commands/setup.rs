@@ -25,7 +25,7 @@ use super::{
     relay, runtime, service,
 };
 use crate::{
-    client::{Claim, claim},
+    client::{Claim, claim, is_listening},
     invocation::{Invocation, note},
     machine::service::Service,
 };
@@ -106,7 +106,7 @@ impl Setup {
             taken.push(step);
             cli.disconnect();
         }
-        let next = match service::is_listening(&Home::from_environment()?) {
+        let next = match is_listening(&Home::from_environment()?) {
             true => "`belfry ui` opens the board, and `belfry doctor` checks everything.",
             false => "The node is not running: start it with `belfry up`.",
         };
@@ -212,7 +212,7 @@ fn adopt_time_zone(cli: &mut Invocation) -> Result<()> {
 fn install_service(cli: &mut Invocation) -> Result<Outcome> {
     let home = Home::from_environment()?;
     let service = Service::of(home.path())?;
-    Ok(if service.is_current() && service::is_listening(&home) {
+    Ok(if service.is_current() && is_listening(&home) {
         Outcome::Done("it is installed and running".into())
     } else if !service.is_available() {
         skipped("this session has no systemd or launchd to run it; keep `belfry up` running yourself")

@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use tracing_subscriber::{Registry, filter::Targets, fmt, prelude::*, reload};
 
-use super::log_file::LogFile;
+use super::{console::Console, log_file::LogFile};
 
 /// From the least said to the most.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize, ValueEnum)]
@@ -29,7 +29,9 @@ pub(crate) struct Logging(reload::Handle<Targets, Registry>);
 impl Logging {
     pub(crate) fn start(home: &Home) -> Self {
         let (filter, handle) = reload::Layer::new(Level::Info.filter());
-        let lines = fmt::layer().with_ansi(false).with_writer(Mutex::new(Sink(LogFile::new(home.path()))));
+        let lines = fmt::layer()
+            .with_ansi(false)
+            .with_writer(Mutex::new(Sink(LogFile::new(home.path()), Console::start())));
         tracing_subscriber::registry().with(filter).with(lines).init();
         Self(handle)
     }
@@ -86,13 +88,13 @@ impl Level {
 }
 
 /// Takes one whole event in each write. A full disk or a closed terminal does not stop the node.
-struct Sink(LogFile);
+struct Sink(LogFile, Console);
 
 impl Write for Sink {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let line = line(&String::from_utf8_lossy(event));
         let _ = self.0.append(&line);
-        let _ = io::stderr().write_all(line.as_bytes());
+        self.1.write(line);
         Ok(event.len())
     }
 
