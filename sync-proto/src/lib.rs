@@ -23,5 +23,5 @@ pub use keyring::Keyring;
 pub use link::{Link, LinkError, RelayAddress};
 pub use pairing::{Code, CodeError, Introduction, Welcome};
 pub use placement::Placement;
-pub use roster::{Roster, RosterChange, RosterError, Seat, Signed};
+pub use roster::{FollowError, Roster, RosterChange, RosterError, Seat, Signed};
 pub use sealed::{OpenError, Opened, Purpose, Sealed};

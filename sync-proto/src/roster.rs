@@ -58,6 +58,17 @@ pub enum RosterError {
     TooLong,
 }
 
+/// Why a device does not take the roster that its relay has sent.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FollowError {
+    #[error(transparent)]
+    Invalid(#[from] RosterError),
+    #[error("the roster is another account's")]
+    OtherAccount,
+    #[error("the roster was changed by a device that had been removed")]
+    SignedByRemovedDevice(DeviceId),
+}
+
 /// A verified chain of at least one record.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Vec<Signed>", into = "Vec<Signed>")]
@@ -120,6 +131,21 @@ impl Roster {
         let mut roster = self.clone();
         news.iter().try_for_each(|record| roster.push(record.clone()))?;
         Ok(roster)
+    }
+
+    /// The relay's roster, for a device that holds this one and knows the `barred` to be removed. It may have
+    /// gone back or forked, as after a restore, but there a barred device may have signed only its own leaving.
+    pub fn follow(&self, records: &[Signed], barred: &BTreeSet<DeviceId>) -> Result<Self, FollowError> {
+        let theirs = self.successor(records)?;
+        if theirs.account() != self.account() {
+            return Err(FollowError::OtherAccount);
+        }
+        for (author, change) in theirs.changes().skip(self.common_length(&theirs) as usize) {
+            if barred.contains(&author) && *change != (RosterChange::Remove { device: author }) {
+                return Err(FollowError::SignedByRemovedDevice(author));
+            }
+        }
+        Ok(theirs)
     }
 
     pub fn account(&self) -> AccountId {

@@ -86,6 +86,13 @@ export async function agree(ours, theirs) {
   return new Uint8Array(await subtle.deriveBits({ name: "ECDH", public: publicKey }, privateKey, 256));
 }
 
+/** @param {Bytes} point */
+export const isOnCurve = (point) =>
+  subtle.importKey("raw", point, P256, false, []).then(
+    () => true,
+    () => false,
+  );
+
 export const POINT_BYTES = 65;
 const NONCE_BYTES = 12;
 const P256 = { name: "ECDH", namedCurve: "P-256" };

@@ -58,17 +58,18 @@ export class Membership {
   }
 
   /**
-   * The membership under a roster that the relay sent. It must extend the one held, or be a fork, as after
-   * the relay was restored, that no device known to be removed has signed.
+   * The membership under a roster that the relay sent. It may have gone back or forked, as after a restore,
+   * but there a device known to be removed may have signed only its own leaving.
    * @param {Signed[]} records
    */
   async follow(records) {
     const roster = await Roster.verify(records);
     const common = this.roster.commonLength(roster);
     if (common === 0) throw new Untrusted("OtherAccount");
-    if (common === roster.length) return this;
-    if (roster.links.slice(common).some(({ author }) => this.removed.has(author))) {
-      throw new Untrusted("SignedByRemovedDevice");
+    if (common === roster.length && common === this.roster.length) return this;
+    for (const { author, change } of roster.links.slice(common)) {
+      const isLeaving = change.type === "remove" && change.device === author;
+      if (this.removed.has(author) && !isLeaving) throw new Untrusted("SignedByRemovedDevice");
     }
     return Membership.unlock(this.identity, roster, this.removed);
   }

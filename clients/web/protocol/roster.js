@@ -1,13 +1,14 @@
 // Who belongs to an account: a signed hash chain, which also carries the keys sealed to each member.
 
-import { fromBase64, fromJson, toHex } from "./bytes.js";
-import { digest } from "./crypto.js";
+import { fromBase64, fromHex, fromJson, toHex } from "./bytes.js";
+import { digest, isOnCurve, POINT_BYTES } from "./crypto.js";
 import { deviceId, signed } from "./identity.js";
 
+/** @import { Bytes } from "./bytes.js" */
 /** @import { Member } from "./identity.js" */
 /** @typedef {{ body: string, signature: string }} Signed JSON and a signature over exactly those bytes. */
 /**
- * @typedef {{ type: "create", member: Member }
+ * @typedef {{ type: "create", member: Member, salt: string }
  *   | { type: "add", member: Member, keys: string }
  *   | { type: "remove", device: string }
  *   | { type: "rotate", keys: Record<string, string> }} Change
@@ -74,8 +75,7 @@ export class Roster {
   /** @param {Signed} record */
   async #push(record) {
     const body = fromBase64(record.body);
-    /** @type {{ previous: string | null, author: string, change: Change }} */
-    const { previous, author, change } = fromJson(body);
+    const { previous, author, change } = readRecord(body);
     const hash = await digest("belfry roster record", body);
     if (previous !== (this.headAt(this.length) ?? null) || (change.type === "create" && this.length > 0)) {
       throw new Untrusted("OutOfOrder");
@@ -96,6 +96,7 @@ export class Roster {
     switch (change.type) {
       case "create":
       case "add": {
+        if (!(await isOnCurve(fromHex(change.member.exchangeKey)))) throw new Untrusted("Malformed");
         const id = await deviceId(change.member.signingKey);
         if (this.removed.has(id) || this.member(id)) throw new Untrusted("AlreadyKnown");
         this.seats.push({ id, member: change.member, since: this.length });
@@ -115,8 +116,45 @@ export class Roster {
         this.needsRotation = false;
         break;
       }
-      default:
-        throw new Untrusted("Malformed");
     }
   }
 }
+
+/**
+ * @param {Bytes} body
+ * @returns {{ previous: string | null, author: string, change: Change }}
+ */
+function readRecord(body) {
+  try {
+    const { previous = null, author, change } = fromJson(body);
+    if (isHex(author, ID_BYTES) && isChange(change)) return { previous, author, change };
+  } catch (cause) {
+    throw new Untrusted("Malformed", { cause });
+  }
+  throw new Untrusted("Malformed");
+}
+
+/** @param {Change} change */
+function isChange(change) {
+  switch (change.type) {
+    case "create":
+      return isMember(change.member) && isHex(change.salt, ID_BYTES);
+    case "add":
+      return isMember(change.member) && typeof change.keys === "string";
+    case "remove":
+      return isHex(change.device, ID_BYTES);
+    case "rotate":
+      return Object.entries(change.keys).every(([id, key]) => isHex(id, ID_BYTES) && typeof key === "string");
+    default:
+      return false;
+  }
+}
+
+/** @param {Member} member */
+const isMember = ({ role, signingKey, exchangeKey }) =>
+  ["machine", "phone", "browser"].includes(role) && isHex(signingKey, 32) && isHex(exchangeKey, POINT_BYTES);
+
+/** @type {(text: string, bytes: number) => boolean} */
+const isHex = (text, bytes) => fromHex(text).length === bytes;
+
+const ID_BYTES = 16;

@@ -9,7 +9,7 @@ import { openWith, sealTo } from "../../../clients/web/protocol/hpke.js";
 import { Membership } from "../../../clients/web/protocol/membership.js";
 import { mailbox, openWelcome, readCode, readInvitation } from "../../../clients/web/protocol/pairing.js";
 import { openEnvelope, verifyAlert } from "../../../clients/web/protocol/push.js";
-import { Roster } from "../../../clients/web/protocol/roster.js";
+import { Roster, Untrusted } from "../../../clients/web/protocol/roster.js";
 
 /** @param {string} name */
 const vectors = (name) =>
@@ -59,13 +59,30 @@ test("an altered, shortened or reordered roster is refused", async () => {
 });
 
 test("a relay cannot undo a removal by going back or by forking", async () => {
-  assert.equal(await membership.follow(atPairing), membership);
+  const older = await membership.follow(atPairing);
+  assert.equal(await older.seal("command", utf8("the laptop holds this key")), undefined);
   await assert.rejects(membership.follow([...atPairing, forks.byRemovedLaptop]), /SignedByRemovedDevice/);
 
   const forked = await membership.follow([...atPairing, forks.byDesk]);
   assert.equal(forked.roster.length, atPairing.length + 1);
   await assert.rejects(forked.open("view", sealed.viewByRemovedLaptop), /Unauthorized/);
   assert.equal(await forked.seal("command", utf8("the laptop holds this key")), undefined);
+});
+
+test("each roster is taken or refused as Rust takes or refuses it", async () => {
+  const { records, held, cases } = vectors("rosters");
+  /** @param {string[]} names */
+  const chain = (names) => names.map((name) => records[name]);
+  const ours = await Membership.unlock(phone, await Roster.verify(chain(held)));
+  const verdicts = [];
+  for (const { what, offered } of cases) {
+    const verdict = await ours.follow(chain(offered)).then(
+      ({ roster }) => ({ length: roster.length, members: roster.members.map(({ id }) => id) }),
+      (error) => (error instanceof Untrusted ? error.message : String(error)),
+    );
+    verdicts.push({ what, offered, verdict });
+  }
+  assert.deepEqual(verdicts, cases);
 });
 
 test("views and results open under every epoch's key", async () => {
