@@ -1,11 +1,11 @@
 //! Who this machine is, which account it is in, and where that account lives.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use belfry_sync_proto::{
     DeviceId, Identity, Key, Keyring, Member, Placement, RelayAddress, Role, Roster, Token,
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rand::CryptoRng;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,18 @@ pub(crate) struct Account {
     pub(crate) roster: Roster,
     /// Every device known to be removed, on any branch of the roster.
     pub(crate) barred: BTreeSet<DeviceId>,
+    /// When this machine first heard of each removal, in Unix milliseconds on the relay's clock.
+    #[serde(default)]
+    pub(crate) barred_at: BTreeMap<DeviceId, i64>,
+    /// Removals that this machine owes the relay, or has yet to tell the person of.
+    #[serde(default)]
+    pub(crate) removals: BTreeMap<DeviceId, Removal>,
+    /// The mailbox of the code that this machine joined with.
+    #[serde(default)]
+    pub(crate) invitation: Option<Token>,
+    /// It has been admitted, and has yet to fetch the account's data and hand over its own.
+    #[serde(default)]
+    pub(crate) joining: bool,
     /// Members from a branch that a restored relay has lost, to be added again.
     pub(crate) lost: Vec<Member>,
     pub(crate) placement: Option<Placement>,
@@ -32,6 +44,17 @@ pub(crate) struct Account {
     /// A former relay that has not been told of the move, and when to stop trying.
     pub(crate) farewell: Option<(RelayAddress, Timestamp)>,
     pub(crate) ending: Option<Ending>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Removal {
+    /// The device was added, and never connected.
+    pub(crate) never_arrived: bool,
+    /// What it left waiting, for a person, under the mail that told of it.
+    pub(crate) dropped: BTreeMap<Token, String>,
+    /// How long a restored relay had let it back in.
+    pub(crate) back_in_for: Option<SignedDuration>,
 }
 
 /// Why this machine no longer syncs. It keeps its data, and works on alone.
@@ -62,6 +85,10 @@ impl Account {
             successor: None,
             barred: roster.removed().clone(),
             roster,
+            barred_at: BTreeMap::new(),
+            removals: BTreeMap::new(),
+            invitation: None,
+            joining: false,
             lost: Vec::new(),
             placement: None,
             signup: None,
@@ -73,6 +100,16 @@ impl Account {
 
     pub(crate) fn me(&self) -> DeviceId {
         self.identity.id()
+    }
+
+    /// Whether the device is out, or on its way out, so that nothing it asks for may be done.
+    pub(crate) fn shuns(&self, device: DeviceId) -> bool {
+        self.barred.contains(&device) || self.removals.contains_key(&device)
+    }
+
+    /// Whether the device is off the roster, and the person has been told.
+    pub(crate) fn is_rid_of(&self, device: DeviceId) -> bool {
+        self.roster.removed().contains(&device) && !self.removals.contains_key(&device)
     }
 
     pub(crate) fn is_alone(&self) -> bool {

@@ -4,11 +4,12 @@
 //! rules, keep everything in the [`Store`], and tell each other of changes through events.
 
 mod config;
+mod files;
 mod listen;
 mod server;
 pub mod session;
 mod store;
 
 pub use config::*;
-pub use server::{Server, StartError, back_up, open_store, rotate_signup, signup_link};
+pub use server::{Server, StartError, back_up, open_store, restore, rotate_signup, signup_link};
 pub use store::{AccountSummary, Entry, Store, StoreError};

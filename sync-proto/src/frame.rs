@@ -11,7 +11,7 @@ use crate::{
     push::{PushOrder, PushOutcome},
 };
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// The QUIC application protocol.
 pub const ALPN: &[u8] = b"belfry";
 /// The WebSocket for binary frames.
@@ -26,8 +26,10 @@ pub enum DeviceFrame {
     /// A member's first frame. The relay answers with its roster.
     Hello(Box<Hello>),
     /// A joiner's first and only frame. The relay answers [`RelayFrame::Admitted`] once the inviter has.
+    /// The first `device` to knock has the mailbox to itself, and may knock again.
     Knock {
         mailbox: Token,
+        device: DeviceId,
         introduction: Blob,
     },
     /// Answered once everything that the relay held at that moment has been sent.
@@ -208,6 +210,26 @@ pub enum Mail {
     Result(Sealed),
     /// For any one machine.
     Outcomes(Vec<PushOutcome>),
+    /// For the machine that told the relay of a removal: a command that the device left waiting. It is never run.
+    Dropped(Sealed),
+    /// For the same machine, after the dropped commands.
+    Departure(Departure),
+    /// For the inviter: this device was added and has not connected in time. Until the mail is handled, it cannot.
+    Absent(DeviceId),
+}
+
+/// What the relay knew of a device when it took its removal. Times are Unix milliseconds on the relay's clock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Departure {
+    pub device: DeviceId,
+    pub time: i64,
+    /// When its latest connection began.
+    pub connected_at: Option<i64>,
+    /// The relay's latest starts, oldest first. A restore is one of them.
+    pub starts: Vec<i64>,
+    /// The pairing codes that it had open.
+    pub codes: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -253,6 +275,9 @@ pub enum Refusal {
     /// Worth trying again.
     #[error("the relay is unavailable: {0}")]
     Unavailable(String),
+    /// The code is not used up, so the joiner takes a new identity and knocks again.
+    #[error("this device has been in the account before, and needs a new identity to join again")]
+    FormerMember,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -28,6 +28,8 @@ pub const COMMANDS_WAITING: usize = 256;
 pub const MAIL_LEASE: Duration = Duration::from_secs(15);
 
 pub const PAIRING_LIFETIME: Duration = Duration::from_secs(600);
+/// How long after its code's end a device that was added may still make its first connection.
+pub const ARRIVAL_GRACE: Duration = Duration::from_secs(60);
 /// Unused pairing codes in one account.
 pub const OPEN_INVITATIONS: usize = 32;
 

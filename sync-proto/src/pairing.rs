@@ -8,7 +8,7 @@ use std::{fmt, str::FromStr};
 use rand::{CryptoRng, RngExt};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Blob, Digest, Key, Member, Placement, Roster, Token, digest};
+use crate::{Blob, DeviceFrame, Digest, Key, Member, Placement, Roster, Token, digest};
 
 /// 22 random characters of Crockford's base 32 (110 bits), and two that check them.
 #[derive(Clone, PartialEq, Eq)]
@@ -48,8 +48,12 @@ impl Code {
         Token(digest("belfry pairing mailbox", &[self.0.as_bytes()]).short())
     }
 
-    pub fn seal_introduction(&self, introduction: &Introduction, rng: &mut impl CryptoRng) -> Blob {
-        self.seal(INTRODUCTION, introduction, rng)
+    pub fn knock(&self, introduction: &Introduction, rng: &mut impl CryptoRng) -> DeviceFrame {
+        DeviceFrame::Knock {
+            mailbox: self.mailbox(),
+            device: introduction.member.id(),
+            introduction: self.seal(INTRODUCTION, introduction, rng),
+        }
     }
 
     pub fn open_introduction(&self, sealed: &[u8]) -> Option<Introduction> {

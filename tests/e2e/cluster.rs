@@ -121,6 +121,35 @@ fn machines_fail_over_and_a_dump_restores_the_relay_with_its_identity() {
     assert_eq!(rows(), 2);
 }
 
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_relay_that_never_served_the_account_keeps_its_removal_through_a_restore() {
+    let (world, postgres) = (world(), Postgres::start());
+    let url = postgres.database();
+    let mut relays = cluster(&world, &url, "");
+    relays[1].stop();
+    relays[2].stop();
+    let [desk, stolen] = world.account(&relays[0], ["desk", "stolen"]);
+    stolen.stop();
+    postgres.run("pg_dump", &["--format=custom", "--file=relay.dump", &url]);
+    desk.run(&["sync", "wait"]);
+    relays[2].start();
+    desk.run(&["devices", "remove", "stolen", "--yes"]);
+    desk.stop();
+    until("the other relay has copied the removal", || {
+        let kept = fs::read_dir(relays[2].data().join("removals")).into_iter().flatten();
+        kept.flatten().any(|file| !file.file_name().to_string_lossy().starts_with('.'))
+    });
+    relays[0].stop();
+    relays[2].stop();
+
+    postgres.sql(&url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public");
+    postgres.run("pg_restore", &["--dbname", &url, "relay.dump"]);
+    relays[2].start();
+
+    assert!(stolen.fail(&["sync", "wait"]).contains("was removed from the account"));
+}
+
 /// Each has its own data folder, and advertises the addresses of all.
 fn cluster(world: &World, url: &str, config: &str) -> [Relay; 3] {
     let addresses = [(); 3].map(|()| free_address().to_string());

@@ -1,8 +1,12 @@
 //! Removing devices, and leaving or deleting an account.
 
-use belfry_tests::harness::{copy_folder, sync, until};
+use belfry_tests::{
+    harness::{Machine, Relay, copy_folder, eventually, sync, until},
+    phone::Phone,
+};
+use serde_json::json;
 
-use crate::world;
+use crate::{pairing::knock_and_vanish, world};
 
 #[test]
 fn a_removed_machine_is_cut_off_keeps_its_data_and_can_start_again() {
@@ -35,7 +39,7 @@ fn a_removed_machine_is_cut_off_keeps_its_data_and_can_start_again() {
 }
 
 #[test]
-fn a_removal_that_cannot_reach_the_relay_is_not_in_effect() {
+fn a_removal_that_cannot_reach_the_relay_is_made_once_the_node_does() {
     let world = world();
     let mut relay = world.relay();
     let [a, b] = world.account(&relay, ["a", "b"]);
@@ -45,8 +49,90 @@ fn a_removal_that_cannot_reach_the_relay_is_not_in_effect() {
     assert!(a.fail(&["devices", "remove", "b", "--yes"]).contains("not in effect"));
 
     relay.start();
-    sync(&[&a, &b]);
-    assert_eq!(a.json(&["devices", "list"]).as_array().unwrap().len(), 2);
+    sync(&[&a]);
+    assert_eq!(a.json(&["devices", "list"]).as_array().unwrap().len(), 1);
+    until("b learns of it", || b.status()["removed"] == true);
+}
+
+#[test]
+#[ignore = "needs node"]
+fn what_a_phone_left_waiting_is_dropped_by_a_removal_that_starts_the_node() {
+    let (_relay, desk) = with_commands_waiting();
+
+    let said = desk.run(&["devices", "remove", "iPhone", "--yes"]);
+
+    assert_dropped(&desk);
+    assert!(said.contains("an answer in row `deploy`") && said.contains("`notifications.muted`"), "{said}");
+}
+
+#[test]
+#[ignore = "needs node"]
+fn what_a_phone_left_waiting_is_dropped_by_a_removal_that_finds_the_relay_down() {
+    for is_running in [true, false] {
+        let (mut relay, desk) = with_commands_waiting();
+        relay.stop();
+        if is_running {
+            desk.up();
+        }
+
+        assert!(desk.fail(&["devices", "remove", "iPhone", "--yes"]).contains("not in effect"));
+        relay.start();
+        if !is_running {
+            desk.up();
+        }
+
+        assert_dropped(&desk);
+    }
+}
+
+/// A stopped machine, whose phone has since answered its question and changed a setting.
+fn with_commands_waiting() -> (Relay, Machine) {
+    let world = world();
+    let relay = world.relay();
+    let desk = world.founder("desk", &relay);
+    let mut phone = Phone::pair(&desk.invite("phone").1, "iPhone");
+    desk.run(&["work", "start", "Deploy", "--id", "deploy"]);
+    desk.run(&["work", "ask", "To production?", "--id", "deploy"]);
+    let ask = phone.view("board", |rows| rows[0]["phase"] == "needs_you")[0]["asks"][0]["id"].take();
+    desk.stop();
+    phone.send("work.answer", json!({"id": "deploy", "ask": ask, "text": "yes"}));
+    phone.send("settings.set", json!({"key": "notifications.muted", "value": true}));
+    (relay, desk)
+}
+
+fn assert_dropped(desk: &Machine) {
+    sync(&[desk]);
+    assert_eq!(desk.json(&["work", "show", "deploy"])["phase"], "needs_you");
+    assert_eq!(desk.json(&["settings", "get", "notifications.muted"])["value"], false);
+    let told = notification(desk, "iPhone was removed");
+    assert!(told.contains("an answer in row `deploy`") && told.contains("`notifications.muted`"), "{told}");
+}
+
+/// Waits for a notification whose title begins so, and returns its body.
+pub(crate) fn notification(machine: &Machine, title: &str) -> String {
+    eventually(&format!("the person is told that {title}"), || {
+        let all = machine.json(&["notifications", "list"]);
+        let found =
+            all.as_array().unwrap().iter().find(|each| each["title"].as_str().unwrap().starts_with(title));
+        found.map(|found| found["body"].as_str().unwrap().to_owned())
+    })
+}
+
+#[test]
+fn a_removed_machines_codes_end_with_it_and_so_does_a_device_that_is_halfway_in() {
+    let world = world();
+    let relay = world.relay();
+    let [a, b] = world.account(&relay, ["a", "b"]);
+    let (halfway, late) = (world.machine("halfway"), world.machine("late"));
+    let ((_first, used), (_second, unused)) = (b.invite("machine"), b.invite("machine"));
+    knock_and_vanish(&halfway, &used);
+
+    assert_eq!(a.json(&["devices", "remove", "b", "--yes"])["dropped"], json!(["2 pairing codes"]));
+
+    assert_eq!(a.json(&["devices", "list"]).as_array().unwrap().len(), 1);
+    assert!(late.fail(&["join", &unused]).contains("no such pairing code"));
+    assert!(halfway.fail(&["join", &used]).contains("already been used"));
+    halfway.join(&a);
 }
 
 #[test]

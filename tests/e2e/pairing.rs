@@ -2,9 +2,12 @@
 
 use std::{fs, process::Command};
 
+use belfry_node::{actions::account::Join, link};
+use belfry_sync_proto::Link;
 use belfry_tests::{
     harness::{Machine, Process, World, until},
     phone::Phone,
+    sim::block_on,
 };
 
 use crate::world;
@@ -108,4 +111,63 @@ fn pairing_works_with_both_nodes_stopped() {
     a.stop();
     a.run(&["work", "start", "Offline", "--id", "row"]);
     assert_eq!(b.join(&a).json(&["work", "show", "row"])["title"], "Offline");
+}
+
+#[test]
+fn a_relay_that_runs_only_for_the_pairing_stays_until_the_join_is_over() {
+    let world = world();
+    let (a, b) = (world.machine("a"), world.machine("b"));
+    a.up();
+    a.stop();
+    a.run(&["work", "start", "From the inviter", "--id", "ours"]);
+    b.run(&["work", "start", "From the joiner", "--id", "theirs"]);
+
+    let (mut pair, link) = a.invite("machine");
+    let mut join = b.spawn(&["join", &link]);
+
+    assert!(pair.wait().success(), "{}", pair.errors());
+    a.run(&["work", "show", "theirs"]);
+    assert!(join.wait().success(), "{}", join.errors());
+    b.run(&["work", "show", "ours"]);
+}
+
+#[test]
+fn a_joiner_that_lost_its_welcome_tries_again_with_a_code_that_admits_no_other() {
+    let world = world();
+    let (a, b, c) = (world.machine("a"), world.machine("b"), world.machine("c"));
+    a.up();
+    let (mut pair, link) = a.invite("machine");
+    knock_and_vanish(&b, &link);
+
+    assert!(c.fail(&["join", &link]).contains("already been used"));
+    assert!(pair.is_running(), "nobody has arrived");
+    b.run(&["join", &link]);
+
+    assert!(pair.wait().success());
+    assert_eq!(a.json(&["devices", "list"]).as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_joiner_whose_inviter_has_gone_says_so_and_finishes_later() {
+    let world = world();
+    let (a, b) = (world.machine("a"), world.machine("b"));
+    a.up();
+    a.run(&["work", "start", "Fetched late", "--id", "row"]);
+    let (_pair, link) = a.invite("machine");
+    let admission = serde_json::to_string(&knock_and_vanish(&b, &link)).unwrap();
+    b.run(&["actions", "run", "account.join", &admission]);
+    a.kill();
+
+    assert!(b.fail(&["join", &link]).contains("run the same command again"));
+    a.up();
+    b.run(&["join", &link]);
+
+    b.run(&["work", "show", "row"]);
+}
+
+/// Has the machine added, and returns the welcome that it never hears of.
+pub(crate) fn knock_and_vanish(joiner: &Machine, link: &str) -> Join {
+    let Ok(Link::Pair { relay, code }) = link.parse() else { panic!("not a pairing link") };
+    let introduction = serde_json::from_value(joiner.json(&["actions", "run", "account.candidate"])).unwrap();
+    block_on(link::knock(&relay, &code, &introduction)).unwrap()
 }

@@ -4,12 +4,13 @@ use std::{
     fs,
     io::{Read, Write},
     net::TcpStream,
+    path::{Path, PathBuf},
 };
 
-use belfry_tests::harness::{Machine, PATIENCE, Relay, free_address, sync, until};
+use belfry_tests::harness::{Machine, PATIENCE, Relay, files_under, free_address, sync, until};
 use serde_json::{Value, json};
 
-use crate::world;
+use crate::{membership::notification, world};
 
 #[test]
 fn an_operator_lists_limits_and_removes_accounts_and_rotates_the_link_while_it_runs() {
@@ -68,6 +69,85 @@ fn a_backup_restores_what_it_held_and_the_machines_bring_the_rest() {
     desk.up();
     sync(&[&desk, &laptop]);
     assert_eq!(rows(), 2);
+}
+
+#[test]
+fn a_removed_machine_that_starts_first_after_a_restore_is_refused() {
+    for how in ["by the command", "by hand", "to nothing"] {
+        let (mut relay, backup, [desk, stolen]) = with_a_backup_from_before_a_removal();
+        let database = relay.data().join("relay.db");
+        if how == "by the command" {
+            operate(&desk, &relay, &["restore", backup.to_str().unwrap(), "--yes"]);
+        } else {
+            let files = files_under(&relay.data())
+                .into_iter()
+                .filter(|file| file.file_stem() == database.file_stem());
+            files.for_each(|file| fs::remove_file(file).unwrap());
+        }
+        if how == "by hand" {
+            fs::copy(backup.join("relay.db"), database).unwrap();
+        }
+        relay.start();
+
+        assert!(stolen.fail(&["sync", "wait"]).contains("was removed from the account"), "{how}");
+        sync(&[&desk]);
+        desk.fail(&["work", "show", "planted"]);
+        assert!(!desk.run(&["notifications", "list"]).contains("back in"), "{how}");
+    }
+}
+
+#[test]
+fn the_first_machine_that_knows_tells_who_was_back_in_a_folder_that_went_back_whole() {
+    let (mut relay, backup, [desk, stolen]) = with_a_backup_from_before_a_removal();
+    fs::remove_dir_all(relay.data()).unwrap();
+    fs::rename(backup, relay.data()).unwrap();
+    relay.start();
+    sync(&[&stolen]);
+    relay.stop();
+    relay.start();
+
+    desk.up();
+
+    assert!(notification(&desk, "stolen was back in the account for ").contains("It is out again"));
+    assert!(stolen.fail(&["sync", "wait"]).contains("was removed from the account"));
+}
+
+#[test]
+fn a_restore_is_refused_over_a_running_relay_or_another_relays_folder() {
+    let world = world();
+    let (relay, mut other, operator) =
+        (world.relay(), world.relay_with("other", &[]), world.machine("operator"));
+    let backup = world.folder("backup");
+    operate(&operator, &relay, &["backup", backup.to_str().unwrap()]);
+    other.stop();
+    let restore = |from: &Path, relay: &Relay| {
+        operator.fail(&[
+            "relay",
+            "restore",
+            from.to_str().unwrap(),
+            "--yes",
+            "--data",
+            relay.data().to_str().unwrap(),
+        ])
+    };
+    assert!(restore(&backup, &relay).contains("another relay is using"));
+    assert!(restore(&backup, &other).contains("a backup of another relay"));
+    assert!(restore(&world.folder("empty"), &other).contains("is not a folder that"));
+}
+
+/// Everything is stopped, and the removed machine has a write to send and does not know.
+fn with_a_backup_from_before_a_removal() -> (Relay, PathBuf, [Machine; 2]) {
+    let world = world();
+    let mut relay = world.relay();
+    let [desk, stolen] = world.account(&relay, ["desk", "stolen"]);
+    stolen.stop();
+    let backup = world.folder("backup");
+    operate(&desk, &relay, &["backup", backup.to_str().unwrap()]);
+    desk.run(&["devices", "remove", "stolen", "--yes"]);
+    desk.stop();
+    relay.stop();
+    stolen.run(&["work", "start", "Planted", "--id", "planted"]);
+    (relay, backup, [desk, stolen])
 }
 
 #[test]

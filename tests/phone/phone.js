@@ -36,10 +36,7 @@ let viewer;
 /** @type {Record<string, (params: any) => Promise<unknown>>} */
 const methods = {
   async pair({ link, name, role }) {
-    await storage.set(
-      "account",
-      await pair(await readInvitation(link), { role, name, platform: "ios" }, dial),
-    );
+    await pair(await readInvitation(link), { role, name, platform: "ios" }, dial, storage);
     await methods.open({});
     await viewer.until(() => viewer.state === "online");
     return viewer.membership.identity.id;

@@ -3,7 +3,7 @@
 use belfry_node::{engine::Transport, link::Wire};
 use belfry_relay::Server;
 use belfry_sync_proto::{
-    DeviceFrame, Logged, Refusal, Role, Token,
+    DeviceFrame, DeviceId, Logged, Refusal, Role, Token,
     limits::{BATCH_BYTES, ENTRY_BYTES},
 };
 use belfry_tests::accounts::{Account, entries, refusal};
@@ -57,7 +57,11 @@ async fn many_writers_share_commits_and_all_see_one_order() {
 #[tokio::test]
 async fn the_reason_for_a_refusal_arrives_though_the_device_is_still_sending() {
     let (server, _, _folder) = serve().await;
-    let knock = |bytes| DeviceFrame::Knock { mailbox: Token([0; 16]), introduction: vec![0; bytes].into() };
+    let knock = |bytes| DeviceFrame::Knock {
+        mailbox: Token([0; 16]),
+        device: DeviceId([0; 16]),
+        introduction: vec![0; bytes].into(),
+    };
     for transport in TRANSPORTS {
         let mut wire = Wire::open_over(&server.address(), transport).await.unwrap();
         for _ in 0..20 {

@@ -5,9 +5,10 @@ use std::time::Duration;
 use belfry_push::Settlement;
 use belfry_relay::session::Input;
 use belfry_sync_proto::{
-    Blob, Cursor, DeviceFrame, Handled, Mail, Purpose, Refusal, RelayFrame, Role,
+    Blob, Cursor, DeviceFrame, DeviceId, Handled, Mail, Purpose, Refusal, RelayFrame, Role,
     limits::{
-        COMMANDS_WAITING, ENTRY_BYTES, MAIL_BYTES, MAIL_LEASE, OPEN_INVITATIONS, PAIRING_LIFETIME, VIEWS,
+        ARRIVAL_GRACE, COMMANDS_WAITING, ENTRY_BYTES, MAIL_BYTES, MAIL_LEASE, OPEN_INVITATIONS,
+        PAIRING_LIFETIME, VIEWS,
     },
     push::{Category, Manner, PushJob, PushOrder, PushOutcome, Route, Verdict},
 };
@@ -52,6 +53,48 @@ pub(crate) async fn a_code_expires_and_an_inviter_may_be_absent(mut stage: Stage
     let (late, desk) = (knock(&mut stage, 2).await, stage.connect(DESK).await);
     assert_eq!(stage.refusal(late), Refusal::ExpiredCode);
     assert_eq!(stage.heard(desk), NOTHING, "the joiner has given up");
+}
+
+pub(crate) async fn a_joiner_may_knock_again_and_its_dead_connection_takes_nothing_back(mut stage: Stage) {
+    let desk = stage.connect(DESK).await;
+    stage.send(desk, DeviceFrame::Invite { mailbox: token(1) }).await;
+    stage.input(desk, Input::Closed).await;
+    let device = DeviceId([1; 16]);
+    let (dead, live) = (knock_as(&mut stage, 1, device).await, knock_as(&mut stage, 1, device).await);
+    stage.input(dead, Input::Closed).await;
+
+    let desk = stage.connect(DESK).await;
+    assert_eq!(stage.frames(desk), [RelayFrame::Mail { id: token(1), mail: Mail::Knock(blob("it is I")) }]);
+    stage.input(live, Input::Closed).await;
+    stage.send(desk, DeviceFrame::Admit { mailbox: token(1), welcome: blob("welcome") }).await;
+
+    let again = knock_as(&mut stage, 1, device).await;
+    assert!(matches!(stage.frames(again)[..], [RelayFrame::Admitted { .. }]));
+    assert_eq!(stage.heard(desk), NOTHING);
+}
+
+pub(crate) async fn a_joiner_that_is_given_up_cannot_arrive_until_its_inviter_has_decided(mut stage: Stage) {
+    let desk = stage.connect(DESK).await;
+    for mailbox in [3, 4] {
+        stage.send(desk, DeviceFrame::Invite { mailbox: token(mailbox) }).await;
+        let addition = stage.account.add(Role::Phone);
+        let device = stage.account.devices[usize::from(mailbox)].id();
+        knock_as(&mut stage, mailbox, device).await;
+        stage.send(desk, DeviceFrame::Extend(addition)).await;
+    }
+    let (prompt, absent) = (stage.connect(3).await, stage.account.devices[4].id());
+    stage.input(prompt, Input::Closed).await;
+    stage.frames(desk);
+
+    stage.wait(PAIRING_LIFETIME + ARRIVAL_GRACE).await;
+    assert_eq!(stage.frames(desk), [RelayFrame::Mail { id: token(4), mail: Mail::Absent(absent) }]);
+    let late = stage.greet(4, |_| {}).await;
+    assert_eq!(stage.refusal(late), Refusal::ExpiredCode);
+
+    let handled = vec![Handled { id: token(4), result: None }];
+    stage.write_with(desk, "I have seen it", |append| append.handled = handled).await;
+    let spared = stage.connect(4).await;
+    assert!(!stage.is_closed(spared));
 }
 
 pub(crate) async fn a_command_goes_to_one_machine_and_its_result_comes_back(mut stage: Stage) {
@@ -171,7 +214,7 @@ pub(crate) async fn a_removal_takes_the_devices_mail_and_pushes(mut stage: Stage
     let (desk, order) = (stage.connect(DESK).await, push(&stage, 2, 0));
     stage.write_with(desk, "ask", |append| append.pushes = vec![order]).await;
     stage.wait(2 * MAIL_LEASE).await;
-    assert_eq!(stage.heard(desk), ["ask", "yours 0"]);
+    assert_eq!(stage.heard(desk), ["dropped allow", "ask", "yours 0"]);
     assert_eq!(claim(&stage).await, []);
     let joiner = knock(&mut stage, 1).await;
     assert_eq!(stage.refusal(joiner), Refusal::UnknownCode);
@@ -206,9 +249,16 @@ fn blob(text: &str) -> Blob {
     text.as_bytes().to_vec().into()
 }
 
+/// As a device that has never knocked before.
 async fn knock(stage: &mut Stage, mailbox: u8) -> Peer {
+    knock_as(stage, mailbox, DeviceId::random(&mut rand::rng())).await
+}
+
+async fn knock_as(stage: &mut Stage, mailbox: u8, device: DeviceId) -> Peer {
     let (joiner, _) = stage.dial();
-    stage.send(joiner, DeviceFrame::Knock { mailbox: token(mailbox), introduction: blob("it is I") }).await;
+    stage
+        .send(joiner, DeviceFrame::Knock { mailbox: token(mailbox), device, introduction: blob("it is I") })
+        .await;
     joiner
 }
 

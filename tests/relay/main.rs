@@ -35,7 +35,8 @@ macro_rules! stories {
             $($(
                 println!("{}", stringify!($story));
                 postgres.sql(&url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public");
-                let store = Store::postgres(&url).await.unwrap();
+                let data = tempfile::tempdir().unwrap();
+                let store = Store::postgres(&url, data.path()).await.unwrap();
                 Box::pin($module::$story(stage::Stage::new(store).await)).await;
             )*)*
         }
@@ -73,6 +74,8 @@ stories! {
     mail: [
         a_code_admits_one_joiner,
         a_code_expires_and_an_inviter_may_be_absent,
+        a_joiner_may_knock_again_and_its_dead_connection_takes_nothing_back,
+        a_joiner_that_is_given_up_cannot_arrive_until_its_inviter_has_decided,
         a_command_goes_to_one_machine_and_its_result_comes_back,
         mail_passes_in_order_to_another_machine,
         a_machines_dead_connection_does_not_hold_its_mail,

@@ -170,9 +170,13 @@ impl Stage {
         std::mem::take(&mut self.lines[peer.0].heard)
     }
 
-    /// The same, but for who is online.
+    /// The same, but for who is online and the reports of who has left.
     pub(crate) fn frames(&mut self, peer: Peer) -> Vec<RelayFrame> {
-        self.everything(peer).into_iter().filter(|frame| !matches!(frame, RelayFrame::Presence(_))).collect()
+        let mut frames = self.everything(peer);
+        frames.retain(|frame| {
+            !matches!(frame, RelayFrame::Presence(_) | RelayFrame::Mail { mail: Mail::Departure(_), .. })
+        });
+        frames
     }
 
     /// The same as short lines, with what is sealed opened.
@@ -189,6 +193,9 @@ impl Stage {
             RelayFrame::Chunk { chunk, .. } => vec![format!("chunk {}", text(Purpose::Entry, &chunk))],
             RelayFrame::View { name, view } => vec![format!("{name}: {}", text(Purpose::View, &view))],
             RelayFrame::Mail { mail: Mail::Command(sealed), .. } => vec![text(Purpose::Command, &sealed)],
+            RelayFrame::Mail { mail: Mail::Dropped(sealed), .. } => {
+                vec![format!("dropped {}", text(Purpose::Command, &sealed))]
+            }
             RelayFrame::Mail { mail: Mail::Result(sealed), .. } => vec![text(Purpose::Result, &sealed)],
             RelayFrame::Mail { mail: Mail::Outcomes(outcomes), .. } => {
                 outcomes.iter().map(|outcome| format!("{:?}", outcome.verdict)).collect()

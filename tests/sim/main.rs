@@ -2,5 +2,6 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic as the test itself may")]
 
+mod membership;
 mod seeds;
 mod stories;

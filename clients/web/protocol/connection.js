@@ -100,7 +100,7 @@ export class Connection {
   }
 }
 
-const VERSION = 1;
+const VERSION = 2;
 const HANDSHAKE_MS = 10_000;
 
 /** @type {Record<string, string>} */

@@ -10,6 +10,7 @@ import { Roster } from "./roster.js";
 /** @import { Identity, Role } from "./identity.js" */
 /** @import { Placement, RelayAddress } from "./membership.js" */
 /** @import { Signed } from "./roster.js" */
+/** @import { Storage } from "./viewer.js" */
 /** @typedef {{ relay: RelayAddress, code: string }} Invitation */
 /**
  * All that a paired device keeps of its account.
@@ -51,18 +52,20 @@ export async function readCode(typed) {
 }
 
 /**
+ * Stores the account, for a viewer to connect with. After a lost connection it may be called again.
  * @param {Invitation} invitation
  * @param {{ role: Role, name: string, platform: string }} self
  * @param {Dial} dial
- * @returns {Promise<Account>}
+ * @param {Storage} storage
  */
-export async function pair({ relay, code }, { role, name, platform }, dial) {
-  const identity = await newIdentity();
+export async function pair({ relay, code }, { role, name, platform }, dial, storage) {
+  const box = await mailbox(code);
+  const identity = await identityFor(box, storage);
   const introduction = toJson({ member: member(identity, role), name, platform });
   const sealed = await seal(await pairingKey(code), "belfry introduction", introduction);
   const { connection } = await Connection.open(relay, dial);
   try {
-    connection.send({ knock: { mailbox: await mailbox(code), introduction: toBase64(sealed) } });
+    connection.send({ knock: { mailbox: box, device: identity.id, introduction: toBase64(sealed) } });
     const { admitted } = await connection.next(ADMISSION_MS);
     if (!admitted) throw new Error(NOT_AUTHENTIC);
     const roster = await Roster.verify(admitted.roster);
@@ -70,15 +73,32 @@ export async function pair({ relay, code }, { role, name, platform }, dial) {
     if (!roster.member(identity.id)) throw new Error(NOT_AUTHENTIC);
     // A typed code carries no pin, and the address that worked from here may not be the machine's own.
     const reached = { hosts: relay.hosts, pin: relay.pin ?? placement.relay.pin };
-    return {
+    /** @type {Account} */
+    const account = {
       identity,
       roster: roster.records,
       removed: [],
       placement: { relay: reached, moves: placement.moves },
     };
+    await storage.set("account", account);
+    await storage.delete("joiner");
   } finally {
     connection.close();
   }
+}
+
+/**
+ * A code belongs to the first identity that knocks with it, so that identity must outlast a reload.
+ * @param {string} box
+ * @param {Storage} storage
+ * @returns {Promise<Identity>}
+ */
+async function identityFor(box, storage) {
+  const earlier = await storage.get("joiner");
+  if (earlier?.box === box) return earlier.identity;
+  const identity = await newIdentity();
+  await storage.set("joiner", { box, identity });
+  return identity;
 }
 
 /** @param {string} code */

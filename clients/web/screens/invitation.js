@@ -95,7 +95,9 @@ class InvitationElement extends Component {
     this.invitation = { ...invitation, qr };
     this.draw();
     const known = new Set(app.devices?.map(({ id }) => id));
-    await app.source.until(() => !this.isConnected || app.devices?.some(({ id }) => !known.has(id)));
+    // A device that was added and has not connected may need the code again.
+    const hasArrived = () => app.devices?.some(({ id, lastSeenAt }) => !known.has(id) && lastSeenAt);
+    await app.source.until(() => !this.isConnected || hasArrived());
     if (this.isConnected) close();
   }
 }

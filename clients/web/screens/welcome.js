@@ -91,17 +91,18 @@ class WelcomeElement extends Component {
     this.draw();
     try {
       const invitation = await readInvitation(typed, native ? undefined : location.host);
-      await storage.set("account", await pair(invitation, { ...self, name }, dial));
+      await pair(invitation, { ...self, name }, dial, storage);
       spendLink();
       navigator.storage?.persist?.();
       this.props.onPaired();
     } catch (error) {
       const { message, reason } = /** @type {import("../protocol/connection.js").Ended} */ (error);
-      // Only a lost connection leaves the same code worth another try.
+      // Only a lost connection, at either end, leaves the same code worth another try.
+      const mayRetry = ["unreachable", "unavailable", "inviterAbsent"].includes(reason);
       Object.assign(this, {
         isPairing: false,
         problem: message,
-        link: reason === "unreachable" ? this.link : "",
+        link: mayRetry ? this.link : "",
       });
       this.draw();
     }

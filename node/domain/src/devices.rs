@@ -24,6 +24,31 @@ impl Profile {
     }
 }
 
+/// How far a device has come since a machine added it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Arrival {
+    /// Nothing is recorded of it yet.
+    Unknown,
+    /// Since this time.
+    Awaited(Timestamp),
+    Connected,
+    /// A machine has also exchanged data with the account. A device that was never awaited counts as that.
+    Joined,
+}
+
+impl Arrival {
+    pub fn read(fields: &Fields) -> Self {
+        let has = |key| fields.cell(key).is_some();
+        match fields.get("awaitedSince") {
+            _ if has("joined") => Self::Joined,
+            _ if has("connected") => Self::Connected,
+            Some(since) => Self::Awaited(since),
+            None if has("registeredAt") => Self::Joined,
+            None => Self::Unknown,
+        }
+    }
+}
+
 /// A device's name: one short line.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Name(String);
@@ -51,6 +76,18 @@ impl Name {
 
 pub fn register(name: &Name, platform: &str, now: Timestamp) -> Edit {
     rename(name).set("platform", label(platform)).set("registeredAt", now)
+}
+
+pub fn expect(now: Timestamp) -> Edit {
+    Edit::new().set("awaitedSince", now)
+}
+
+pub fn connect() -> Edit {
+    Edit::new().set("connected", true)
+}
+
+pub fn join() -> Edit {
+    Edit::new().set("joined", true)
 }
 
 pub fn rename(name: &Name) -> Edit {

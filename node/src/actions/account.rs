@@ -1,6 +1,6 @@
 //! Joining, leaving and moving an account.
 
-use belfry_sync_proto::{Introduction, Link, Placement, RelayAddress, Role, Roster, Token};
+use belfry_sync_proto::{Code, Introduction, Link, Placement, RelayAddress, Role, Roster, Token};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -39,6 +39,9 @@ pub struct Join {
     pub placement: Placement,
     #[schemars(with = "Option<String>")]
     pub signup: Option<Token>,
+    /// The mailbox of the code that admitted it.
+    #[schemars(with = "Option<String>")]
+    pub invitation: Option<Token>,
 }
 
 impl Action for Join {
@@ -52,6 +55,38 @@ impl Action for Join {
             return Err(ActionError::invalid("that account has not admitted this machine"));
         }
         cx.reply_after(Errand::Join(self.into()), RELAY_WAIT);
+        Ok(())
+    }
+}
+
+/// Whether this code has admitted this machine to its account, so that a join with it has only to be finished.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct JoinedWith {
+    pub code: String,
+}
+
+impl Action for JoinedWith {
+    const NAME: &str = "account.joinedWith";
+    const ACCESS: Access = Access::LocalPerson;
+    type Output = bool;
+
+    async fn run(self, cx: &mut Context<'_>) -> Result<bool> {
+        let code: Code = self.code.parse().map_err(ActionError::invalid)?;
+        Ok(cx.state.account.invitation == Some(code.mailbox()))
+    }
+}
+
+/// Returns once this machine's join is over: it has the account's data, and the relay has its own.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Arrive {}
+
+impl Action for Arrive {
+    const NAME: &str = "account.arrive";
+    const ACCESS: Access = Access::LocalPerson;
+    type Output = ();
+
+    async fn run(self, cx: &mut Context<'_>) -> Result<()> {
+        cx.reply_after(Errand::Arrive, RELAY_WAIT);
         Ok(())
     }
 }

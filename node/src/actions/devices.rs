@@ -5,13 +5,14 @@ use belfry_domain::{
     notifications::{Event, Notice},
 };
 use belfry_sync_proto::{DeviceId, Introduction, Seat};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Action, ActionError, Caller, Context, Result, notifications, push};
 use crate::{
     StoreError,
+    account::Removal,
     engine::State,
     sync::{Errand, RELAY_WAIT},
 };
@@ -83,8 +84,8 @@ impl Action for Rename {
     }
 }
 
-/// Removes a device and changes the account's keys. It succeeds only once the relay has the removal. A phone
-/// or browser may remove only itself.
+/// Removes a device and changes the account's keys. It succeeds only once the relay has the removal, which
+/// this machine owes the relay even if it fails. A phone or browser may remove only itself.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Remove {
     /// The device's id or name.
@@ -105,6 +106,32 @@ impl Action for Remove {
     type Output = RemovedDevice;
 
     async fn run(self, cx: &mut Context<'_>) -> Result<RemovedDevice> {
+        let removed = Bar { id: self.id }.run(cx).await?;
+        cx.reply_after(Errand::Remove(removed.device.id.parse().map_err(ActionError::invalid)?), RELAY_WAIT);
+        Ok(removed)
+    }
+}
+
+/// Begins a removal without waiting for the relay. From now on this machine runs none of the device's commands,
+/// and it removes the device as soon as it is connected.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Bar {
+    /// The device's id or name.
+    pub id: String,
+}
+
+impl Action for Bar {
+    const NAME: &str = "devices.bar";
+    const ACCESS: Access = Access::LocalPerson;
+    type Output = RemovedDevice;
+
+    async fn run(self, cx: &mut Context<'_>) -> Result<RemovedDevice> {
+        // The node may have finished the removal before its caller comes to wait for it.
+        let gone =
+            cx.roster().seats().iter().find(|seat| seat.removed.is_some() && seat.id.to_string() == self.id);
+        if let Some(seat) = gone.cloned() {
+            return Ok(RemovedDevice { device: describe(cx, &seat).await?, secrets: Vec::new() });
+        }
         let (id, device) = find_within_reach(cx, &self.id).await?;
         if id == cx.me() {
             return Err(ActionError::invalid(
@@ -116,8 +143,27 @@ impl Action for Remove {
                 "{name} runs the account's relay; move the account with `belfry relay use LINK` first"
             )));
         }
-        cx.reply_after(Errand::Remove(id), RELAY_WAIT);
-        Ok(RemovedDevice { device, secrets: super::secrets::held_by(cx, id).await? })
+        let secrets = super::secrets::held_by(cx, id).await?;
+        cx.state.account.removals.entry(id).or_default();
+        cx.state.save_account();
+        Ok(RemovedDevice { device, secrets })
+    }
+}
+
+/// What a device that this machine removed had left waiting. None of it was carried out.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Dropped {
+    /// The device's whole id.
+    pub id: String,
+}
+
+impl Action for Dropped {
+    const NAME: &str = "devices.dropped";
+    const ACCESS: Access = Access::LocalPerson;
+    type Output = Vec<String>;
+
+    async fn run(self, cx: &mut Context<'_>) -> Result<Vec<String>> {
+        Ok(cx.local(&format!("{DROPPED}{}", self.id)).await?.unwrap_or_default())
     }
 }
 
@@ -173,15 +219,62 @@ pub(crate) async fn register_self(state: &mut State, former: Option<DeviceId>) -
 pub(crate) async fn added(cx: &mut Context<'_>, introduction: &Introduction) -> Result<()> {
     let (id, kind) = (introduction.member.id(), introduction.member.role.as_str());
     register(cx, id, &introduction.name, &introduction.platform).await?;
+    let expected = devices::expect(cx.now());
+    cx.edit(KIND, &id.to_string(), expected).await?;
     let title = format!("{} joined the account", name(cx, &id.to_string()).await?);
     let body = format!("If you did not add this {kind}, remove it with `belfry devices remove`.");
     notifications::raise(cx, &format!("added-{id}"), Notice::new(Event::DeviceAdded, title, body)).await
 }
 
-/// This machine has just removed a device from the roster, or renewed the keys after it left.
-pub(crate) async fn removed(cx: &mut Context<'_>, device: DeviceId) -> Result<()> {
-    let title = format!("{} was removed from the account", name(cx, &device.to_string()).await?);
-    notifications::raise(cx, &format!("removed-{device}"), Notice::new(Event::DeviceRemoved, title, ""))
+/// A device was added long ago, and nothing shows whether it came.
+pub(crate) async fn missed(cx: &mut Context<'_>, device: DeviceId) -> Result<()> {
+    let title = format!("{} has not been seen since it was added", name(cx, &device.to_string()).await?);
+    let body = "If its pairing failed, remove it with `belfry devices remove`.";
+    notifications::raise(cx, &format!("missed-{device}"), Notice::new(Event::DeviceAdded, title, body)).await
+}
+
+/// A removed device has changed the roster on a relay that had forgotten its removal.
+pub(crate) async fn usurped(
+    cx: &mut Context<'_>,
+    device: DeviceId,
+    at_most: Option<SignedDuration>,
+) -> Result<()> {
+    let title = format!("{} is back in the account", name(cx, &device.to_string()).await?);
+    let length = at_most.map(|length| format!(" for up to {}", in_words(length))).unwrap_or_default();
+    let body = format!(
+        "The relay has lost its removal and let it in{length}. It has changed the list of devices, so this \
+         machine has stopped syncing; `belfry status` says what to do."
+    );
+    notifications::raise(cx, &format!("usurped-{device}"), Notice::new(Event::DeviceAdded, title, body)).await
+}
+
+/// This machine has removed a device from the roster, or renewed the keys after it left.
+pub(crate) async fn removed(cx: &mut Context<'_>, device: DeviceId, removal: Removal) -> Result<()> {
+    let name = name(cx, &device.to_string()).await?;
+    let mut dropped: Vec<_> = removal.dropped.into_values().collect();
+    dropped.sort();
+    dropped.dedup();
+    let mut body = String::new();
+    if !dropped.is_empty() {
+        body = format!("What it left waiting was dropped: {}.", dropped.join("; "));
+        cx.set_local(&format!("{DROPPED}{device}"), &dropped);
+    }
+    if let Some(length) = removal.back_in_for {
+        let title = format!("{name} was back in the account for {}", in_words(length));
+        let body = format!(
+            "The relay was restored from before its removal, and it connected. It is out again, but could read \
+             what was synced meanwhile, and what it changed stays. {body}"
+        );
+        let id = format!("back-in-{device}-{}", length.as_millis());
+        notifications::raise(cx, &id, Notice::new(Event::DeviceRemoved, title, body)).await?;
+    }
+    let title = if removal.never_arrived {
+        notifications::withdraw(cx, &format!("added-{device}")).await?;
+        format!("{name} never finished pairing, and was struck off")
+    } else {
+        format!("{name} was removed from the account")
+    };
+    notifications::raise(cx, &format!("removed-{device}"), Notice::new(Event::DeviceRemoved, title, body))
         .await?;
     push::forget(cx, &device.to_string()).await?;
     cx.delete(crate::viewers::LEDGER, &device.to_string()).await
@@ -228,3 +321,13 @@ async fn describe(cx: &mut Context<'_>, seat: &Seat) -> Result<Device> {
         hosts_relay: cx.state.account.host() == Some(seat.id),
     })
 }
+
+/// Rounded up to a second, or past an hour to a minute.
+fn in_words(length: SignedDuration) -> String {
+    let seconds = length.as_secs().max(0) + 1;
+    let rounded = if seconds > 3600 { (seconds + 59) / 60 * 60 } else { seconds };
+    format!("{:#}", SignedDuration::from_secs(rounded))
+}
+
+/// Begins the key of the local value that lists what a device left waiting.
+const DROPPED: &str = "devices/dropped/";

@@ -61,12 +61,16 @@ pub trait Action: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
 }
 
 pub static ACTIONS: &[Listing] = &[
+    Listing::of::<account::Arrive>(),
     Listing::of::<account::Candidate>(),
     Listing::of::<account::Delete>(),
     Listing::of::<account::Host>(),
     Listing::of::<account::Join>(),
+    Listing::of::<account::JoinedWith>(),
     Listing::of::<account::Leave>(),
     Listing::of::<account::UseRelay>(),
+    Listing::of::<devices::Bar>(),
+    Listing::of::<devices::Dropped>(),
     Listing::of::<devices::List>(),
     Listing::of::<devices::Remove>(),
     Listing::of::<devices::Rename>(),

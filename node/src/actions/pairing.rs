@@ -43,7 +43,8 @@ impl Action for Invite {
     }
 }
 
-/// Returns once a code has been used, and fails once it has expired.
+/// Returns once the device that used a code has connected and, if it is a machine, has fetched the account's
+/// data. It fails after a code's lifetime.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Wait {
     pub code: String,
@@ -61,7 +62,7 @@ impl Action for Wait {
     }
 }
 
-/// The device that has used a code, if one has.
+/// The device that a code has added, whether or not it has arrived.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Joiner {
     pub code: String,

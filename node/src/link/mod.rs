@@ -31,6 +31,8 @@ pub enum LinkError {
     Lost(String),
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error("the relay speaks another version of the protocol; upgrade Belfry on {0}")]
+    OtherVersion(&'static str),
     #[error("the other machine declined: {0}")]
     Declined(String),
 }

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use serde_json::value::RawValue;
 
 use super::{
-    NO_RELAY, Sync,
+    NO_RELAY, Sync, arrival,
     session::{Barrier, Session},
 };
 use crate::{
@@ -24,6 +24,8 @@ pub(crate) enum Errand {
     Invite(Code, Role),
     /// Waits for a mailbox to be used.
     Pair(Token),
+    /// Waits for this machine's own join to be over.
+    Arrive,
     Remove(DeviceId),
     /// Tries a relay with its sign-up token, and moves there if it accepts the account.
     Move(Placement, Token),
@@ -100,10 +102,13 @@ impl Sync {
     async fn join(
         &mut self,
         state: &mut State,
-        Join { roster, placement, signup }: Join,
+        Join { roster, placement, signup, invitation }: Join,
     ) -> Result<(), StoreError> {
         let account = Account::of(state.account.identity.clone(), roster, state.machine.birthplace.clone());
-        self.enter(state, Account { placement: Some(placement), signup, ..account });
+        self.enter(
+            state,
+            Account { placement: Some(placement), signup, invitation, joining: true, ..account },
+        );
         state.replica.yield_to_others(kinds::yields_on_join).await?;
         state.replica.owe_everything().await
     }
@@ -182,8 +187,8 @@ impl Errands {
     /// The connection has failed. Only those who asked to wait go on waiting.
     pub(super) fn interrupt(&mut self, state: &mut State, reason: &str) {
         self.finish(state, |pending, state| {
-            let waits =
-                matches!(pending.errand, Errand::Sync | Errand::Pair(_)) && state.account.ending.is_none();
+            let waits = matches!(pending.errand, Errand::Sync | Errand::Pair(_) | Errand::Arrive)
+                && state.account.ending.is_none();
             (!waits).then(|| Err(pending.failure(reason)))
         });
     }
@@ -214,8 +219,9 @@ impl Pending {
     ) -> Option<Result<(), ActionError>> {
         match &self.errand {
             Errand::Remove(device) => {
-                return state.account.roster.removed().contains(device).then_some(Ok(()));
+                return state.account.is_rid_of(*device).then_some(Ok(()));
             }
+            Errand::Arrive => return arrival::is_over(state, session.as_deref()).then_some(Ok(())),
             Errand::Pair(mailbox) => {
                 return Some(state.invitations.outcome(*mailbox)?.map(drop).map_err(ActionError::Conflict));
             }
@@ -255,11 +261,12 @@ impl Pending {
     fn failure(&self, cause: &str) -> ActionError {
         ActionError::Unreachable(match self.errand {
             Errand::Pair(_) => return ActionError::Conflict(Refusal::ExpiredCode.to_string()),
-            Errand::Sync => format!("not in sync: {cause}"),
+            Errand::Sync | Errand::Arrive => format!("not in sync: {cause}"),
             Errand::Invite(..) => format!("pairing needs the relay: {cause}"),
             Errand::Remove(_) => {
                 format!(
-                    "the removal is not in effect, since the relay has not confirmed it; try again: {cause}"
+                    "the removal is not in effect yet, since the relay has not confirmed it. This machine does nothing \
+                     more for the device, and its node will remove it as soon as it can: {cause}"
                 )
             }
             Errand::Leave => {

@@ -4,19 +4,48 @@
 //! restored relay has lost records and gone on without them, the machine adopts the relay's branch, then
 //! removes and adds again what its own branch had. It seals nothing until that is done.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use belfry_sync_proto::{
-    DeviceFrame, DeviceId, Keyring, Member, Role, Roster, RosterChange, RosterError, Signed,
+    DeviceFrame, DeviceId, FollowError, Keyring, Member, Role, Roster, RosterChange, RosterError, Signed,
 };
+use jiff::SignedDuration;
 
-use super::{Sync, session::Session};
+use super::{
+    Sync,
+    session::{Barrier, Session},
+};
 use crate::{
     StoreError,
     account::{Account, Ending},
     actions::{ActionError, Caller, Context, devices, secrets},
     engine::{Output, State},
 };
+
+/// How far one connection has followed the devices that come and go.
+#[derive(Default)]
+pub(super) struct Changes {
+    /// Passed once the relay has reported on every removal in the roster.
+    pub(super) reported: Option<Barrier>,
+    /// Passed once the relay has all that this machine brought when it joined.
+    pub(super) handed_over: Option<Barrier>,
+    /// Passed once it has this machine's word that the join is over.
+    pub(super) announced: Option<Barrier>,
+    /// The members that need no more watching for.
+    pub(super) arrived: BTreeSet<DeviceId>,
+    /// The relay's time at some uptime, which no jump of this machine's clock disturbs.
+    relay_clock: Option<(i64, Duration)>,
+}
+
+impl Changes {
+    /// In Unix milliseconds.
+    fn relay_time(&mut self, state: &State) -> i64 {
+        let skew = state.network.clock_skew.map_or(0, |skew| skew.as_millis() as i64);
+        let (time, uptime) =
+            *self.relay_clock.get_or_insert((state.now.as_millisecond() - skew, state.uptime));
+        time + (state.uptime - uptime).as_millis() as i64
+    }
+}
 
 impl Sync {
     pub(super) async fn take_roster(
@@ -25,22 +54,21 @@ impl Sync {
         records: &[Signed],
     ) -> Result<(), StoreError> {
         secrets::settle(state).await?;
-        let ours = &state.account.roster;
-        let Some(theirs) = ours.successor(records).ok().filter(|theirs| theirs.account() == ours.account())
-        else {
-            self.give_up(state, "the relay sent a list of devices that is not this account's");
-            return Ok(());
-        };
-        let is_new = theirs.records() != ours.records();
-        if is_new {
-            let departed = adopt(&mut state.account, theirs);
-            state.save_account();
-            secrets::follow_roster(state).await?;
-            let mut cx = Context::new(state, Caller::Node);
-            for device in departed {
-                devices::removed(&mut cx, device).await.or_else(ActionError::or_default)?;
+        let Some(session) = &mut self.session else { return Ok(()) };
+        let relay_time = session.changes.relay_time(state);
+        let is_new = records != state.account.roster.records();
+        match state.account.roster.follow(records, &state.account.barred) {
+            Ok(_) if !is_new => {}
+            Ok(theirs) => {
+                adopt(&mut state.account, theirs, relay_time);
+                state.save_account();
+                secrets::follow_roster(state).await?;
             }
-            cx.finish().await?;
+            Err(FollowError::SignedByRemovedDevice(usurper)) => stop_for(state, usurper, relay_time).await?,
+            Err(FollowError::Invalid(_) | FollowError::OtherAccount) => {
+                self.give_up(state, "the relay sent a list of devices that is not this account's");
+                return Ok(());
+            }
         }
         if let Some(ending) = state.account.ending {
             if self.errands.finish_leaving(state) {
@@ -70,12 +98,12 @@ impl Sync {
 
 impl Session {
     /// Proposes whatever the roster lacks, all in one step.
-    pub(super) fn mend_roster(&mut self, state: &mut State, removals: &BTreeSet<DeviceId>) {
+    pub(super) fn mend_roster(&mut self, state: &mut State, asked: &BTreeSet<DeviceId>) {
         let Some(keys) = self.keys.as_ref().filter(|_| !self.proposing) else { return };
         let State { account, invitations, rng, .. } = state;
-        let Account { identity, roster: confirmed, barred, lost, successor, .. } = account;
-        let removals: Vec<_> =
-            barred.union(removals).filter(|device| !confirmed.removed().contains(device)).collect();
+        let Account { identity, roster: confirmed, barred, removals, lost, successor, .. } = account;
+        let removals = barred.iter().chain(removals.keys()).chain(asked);
+        let removals: BTreeSet<_> = removals.filter(|device| !confirmed.removed().contains(device)).collect();
         let successor = successor.as_ref().map(|successor| successor.member(Role::Machine));
         let additions = lost.iter().copied().chain(successor).chain(invitations.candidates());
         let additions: Vec<_> = additions.filter(|member| confirmed.member(member.id()).is_none()).collect();
@@ -117,8 +145,12 @@ impl Session {
     fn begin_epoch(&mut self, state: &mut State) {
         let Account { roster, identity, .. } = &state.account;
         state.keys = Keyring::unlock_after(state.keys.take(), roster, identity);
+        if !self.is_accepted() {
+            state.invitations.await_knocks();
+        }
         self.keys.clone_from(&state.keys);
         self.proposing = false;
+        (self.changes.reported, self.changes.handed_over) = (None, None);
         self.sending.rewind();
         self.views.outdate_all();
         if self.upload.is_some() {
@@ -131,19 +163,25 @@ impl Session {
     }
 }
 
-/// Takes the relay's roster, and returns the departed devices that this machine should tidy up after.
-fn adopt(account: &mut Account, theirs: Roster) -> Vec<DeviceId> {
+/// A removed device has changed the roster, so nothing on this relay can be trusted.
+async fn stop_for(state: &mut State, usurper: DeviceId, relay_time: i64) -> Result<(), StoreError> {
+    state.account.ending = Some(Ending::Usurped);
+    state.save_account();
+    let barred_at = state.account.barred_at.get(&usurper);
+    let at_most = barred_at.map(|barred_at| SignedDuration::from_millis(relay_time - barred_at));
+    let mut cx = Context::new(state, Caller::Node);
+    devices::usurped(&mut cx, usurper, at_most).await.or_else(ActionError::or_default)?;
+    cx.finish().await.map(drop)
+}
+
+/// Takes the relay's roster, and notes the departed devices that this machine should tidy up after.
+fn adopt(account: &mut Account, theirs: Roster, relay_time: i64) {
     let (me, common) = (account.me(), account.roster.common_length(&theirs) as usize);
-    let is_leaving = |author, change: &RosterChange| *change == RosterChange::Remove { device: author };
-    if theirs
-        .changes()
-        .skip(common)
-        .any(|(author, change)| account.barred.contains(&author) && !is_leaving(author, change))
-    {
-        account.ending = Some(Ending::Usurped);
-        return Vec::new();
+    for &device in theirs.removed() {
+        if account.barred.insert(device) {
+            account.barred_at.insert(device, relay_time);
+        }
     }
-    account.barred.extend(theirs.removed());
     let mut distrusted = account.barred.clone();
     let mut lost: Vec<Member> = std::mem::take(&mut account.lost);
     for (author, change) in account.roster.changes().skip(common) {
@@ -161,9 +199,10 @@ fn adopt(account: &mut Account, theirs: Roster) -> Vec<DeviceId> {
     if theirs.removed().contains(&me) {
         account.ending = Some(Ending::Removed);
     }
-    let departed = departures(&theirs, me, common);
+    for device in departures(&theirs, me, common) {
+        account.removals.entry(device).or_default();
+    }
     account.roster = theirs;
-    departed
 }
 
 /// The devices whose removal this machine followed with a new key, in the records after the first `known`.

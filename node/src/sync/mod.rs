@@ -4,6 +4,7 @@
 //! does whatever is now possible: mend the roster (`membership`), answer mail, send what is owed and what is
 //! in the outbox (`send`), upload a checkpoint, and finish the errands that callers wait for.
 
+mod arrival;
 mod checkpoint;
 mod errands;
 mod farewell;
@@ -11,6 +12,7 @@ mod mail;
 mod membership;
 mod pairing;
 mod receive;
+mod removal;
 mod send;
 mod session;
 
@@ -81,6 +83,8 @@ impl Sync {
         }
         if let Some(session) = self.session.as_mut().filter(|session| session.is_caught_up()) {
             session.answer_mail(state).await?;
+            session.note_arrivals(state).await?;
+            session.conclude_removals(state).await?;
         }
         if let Some(session) = self.session.as_mut().filter(|session| session.is_accepted()) {
             session.mend_roster(state, &self.errands.removals(state.account.me()));
@@ -90,6 +94,7 @@ impl Sync {
             welcomes.into_iter().for_each(|welcome| state.send(welcome));
             session.upload_checkpoint(state).await?;
             session.publish_views(state).await?;
+            session.finish_joining(state).await?;
         }
         self.errands.advance(state, self.session.as_mut());
         self.expire_farewell(state);

@@ -2,7 +2,7 @@
 
 use belfry_sync_proto::{Cursor, DeviceFrame, Keyring, Mail, Purpose, Sealed, Token};
 
-use super::{checkpoint::Upload, send::Sending};
+use super::{checkpoint::Upload, membership::Changes, send::Sending};
 use crate::{
     StoreError,
     engine::{Connection, State},
@@ -19,6 +19,7 @@ pub(super) struct Session {
     pub(super) cursor: Option<Cursor>,
     pub(super) next_chunk: u32,
     pub(super) mail: Vec<(Token, Mail)>,
+    pub(super) changes: Changes,
     pub(super) sending: Sending,
     pub(super) upload: Option<Upload>,
     pub(super) views: Views,
@@ -39,6 +40,7 @@ impl Session {
             cursor: None,
             next_chunk: 0,
             mail: Vec::new(),
+            changes: Changes::default(),
             sending: Sending::default(),
             upload: None,
             views: Views::default(),

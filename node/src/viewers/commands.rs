@@ -3,8 +3,6 @@
 //! A replicated ledger for each viewer holds its latest commands and their results. A command that is in the
 //! ledger gets the same result again, and one that is older than all of it is refused.
 
-use std::time::Duration;
-
 use belfry_domain::{Edit, Fields, text};
 use belfry_sync_proto::{DeviceId, Opened, Token, digest, limits::MAIL_BYTES};
 use serde::{Deserialize, Serialize};
@@ -14,36 +12,42 @@ use crate::{
     StoreError,
     actions::{ActionError, Caller, Context, Fault, Reply, Request},
     engine::State,
-    sync::Errand,
 };
 
 /// The kind of the ledger documents, whose ids are the viewers'.
 pub(crate) const LEDGER: &str = "commands";
 
-/// Returns the result to seal for the viewer, if the command could be read, and any errand that it began.
-pub(crate) async fn execute(
-    state: &mut State,
-    opened: &Opened,
-) -> Result<(Option<String>, Option<(Errand, Duration)>), StoreError> {
-    let Ok(command) = serde_json::from_slice::<Command>(&opened.plaintext) else { return Ok((None, None)) };
+/// Returns the result to seal for the viewer, if the command could be read.
+pub(crate) async fn execute(state: &mut State, opened: &Opened) -> Result<Option<String>, StoreError> {
+    let Ok(command) = serde_json::from_slice::<Command>(&opened.plaintext) else { return Ok(None) };
     let viewer = opened.author;
     let ledger = state.replica.get(&crate::Name::new(LEDGER, &viewer.to_string())).await?;
     if let Some(result) = ledger.get::<String>(&command.key()) {
-        return Ok((Some(result), None));
+        return Ok(Some(result));
     }
     if ledger.get(FORGOTTEN).is_some_and(|forgotten: u64| command.number <= forgotten) {
         let late =
             ActionError::Conflict("this command is older than many that followed it; send it again".into());
-        return Ok((Some(command.result(Err(late))), None));
+        return Ok(Some(command.result(Err(late))));
     }
     let seed = digest("belfry command seed", &[&viewer.0, &command.id.0]).0;
-    let (reply, errand) = match Request::parse(&command.method, &command.params, Caller::Viewer(viewer)) {
-        Ok(request) => request.perform(state, Some(seed)).await?,
-        Err(error) => (Err(error), None),
+    let reply = match Request::parse(&command.method, &command.params, Caller::Viewer(viewer)) {
+        Ok(request) => request.perform(state, Some(seed)).await?.0,
+        Err(error) => Err(error),
     };
     let result = command.result(reply);
     remember(state, viewer, &ledger, &command, &result).await?;
-    Ok((Some(result), errand))
+    Ok(Some(result))
+}
+
+/// A command's method and params, unless it has been carried out.
+pub(crate) async fn unperformed(
+    state: &mut State,
+    opened: &Opened,
+) -> Result<Option<(String, Box<RawValue>)>, StoreError> {
+    let Ok(command) = serde_json::from_slice::<Command>(&opened.plaintext) else { return Ok(None) };
+    let ledger = state.replica.get(&crate::Name::new(LEDGER, &opened.author.to_string())).await?;
+    Ok(ledger.cell(&command.key()).is_none().then_some((command.method, command.params)))
 }
 
 #[derive(Deserialize)]

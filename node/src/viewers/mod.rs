@@ -5,7 +5,7 @@ mod views;
 
 pub use self::views::{VIEWS, View};
 pub(crate) use self::{
-    commands::{LEDGER, execute},
+    commands::{LEDGER, execute, unperformed},
     views::Views,
 };
 use crate::actions::{ACTIONS, Access, Listing};

@@ -16,7 +16,13 @@ use crate::{
 
 pub(super) async fn follow(shared: Arc<Shared>) {
     if shared.relay.store.is_shared() {
-        tokio::join!(poll(&shared), send_hints(&shared), receive_hints(&shared), keep_alive(&shared));
+        tokio::join!(
+            poll(&shared),
+            send_hints(&shared),
+            receive_hints(&shared),
+            keep_alive(&shared),
+            keep_removals(&shared)
+        );
     } else {
         poll(&shared).await;
     }
@@ -92,6 +98,15 @@ async fn poll_once(shared: &Shared, seen: &mut HashMap<AccountId, Progress>) -> 
         sleep(pause).await;
     }
     Ok(())
+}
+
+/// Any relay may be the first to start after a restore, so each keeps the removals that the others take.
+async fn keep_removals(shared: &Shared) {
+    let mut seen = 0;
+    loop {
+        sleep(POLL).await;
+        report("keep removals", shared.relay.store.keep_removals(seen).await.map(|latest| seen = latest));
+    }
 }
 
 /// Shows that this relay is alive, and clears up after those that are not.

@@ -6,8 +6,8 @@
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
-    io::{self, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, fchown},
+    io,
+    os::unix::fs::DirBuilderExt,
     path::Path,
     sync::Arc,
 };
@@ -16,7 +16,7 @@ use belfry_sync_proto::{Digest, Link, Pin, RelayAddress, Token, digest};
 use rustls::sign::CertifiedKey;
 
 use super::StartError;
-use crate::{Config, Store, listen::certified_key, session::SIGNUP_SETTING};
+use crate::{Config, Store, files, listen::certified_key, session::SIGNUP_SETTING, store::copy_removals};
 
 pub(super) struct Identity {
     pub(super) certificate: Arc<CertifiedKey>,
@@ -62,12 +62,47 @@ pub async fn back_up(config: &Config, folder: &Path) -> Result<(), StartError> {
         return Err(StartError::Config(format!("{} is not empty; name a new folder", folder.display())));
     }
     store.copy_to(&folder.join(DATABASE)).await?;
-    for name in [CERTIFICATE, SIGNUP_SETTING, VAPID_KEY, ADDRESS] {
-        if let Some(contents) = read(&config.data.join(name))? {
-            write_private(&folder.join(name), &contents)?;
+    fill_in(&config.data, folder).await
+}
+
+/// Puts a backup's database in a stopped relay's folder. The folder's removals and sign-up link stay.
+pub async fn restore(config: &Config, backup: &Path) -> Result<(), StartError> {
+    let (saved, database) = (backup.join(DATABASE), config.data.join(DATABASE));
+    if config.database_url.is_some() {
+        return Err(crate::StoreError::NeedsSqlite.into());
+    } else if !saved.is_file() || fs::canonicalize(backup).ok() == fs::canonicalize(&config.data).ok() {
+        let backup = backup.display();
+        return Err(StartError::Config(format!("{backup} is not a folder that `belfry relay backup` made")));
+    }
+    let _lock = claim_folder(config)?;
+    let certificates = read(&config.data.join(CERTIFICATE))?.zip(read(&backup.join(CERTIFICATE))?);
+    if certificates.is_some_and(|(ours, theirs)| ours != theirs) {
+        let (backup, data) = (backup.display(), config.data.display());
+        return Err(StartError::Config(format!(
+            "{backup} is a backup of another relay than the one in {data}; restore it to an empty folder"
+        )));
+    }
+    fill_in(backup, &config.data).await?;
+    // SQLite would replay the old journal over the restored file.
+    for journal in ["db-wal", "db-shm"].map(|extension| database.with_extension(extension)) {
+        match fs::remove_file(&journal) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                return Err(StartError::File(journal, error));
+            }
+            _ => {}
         }
     }
-    Ok(())
+    files::copy(&saved, &database).map_err(|error| StartError::File(database, error))
+}
+
+/// Gives a data folder the secrets and removals of another, where it lacks them.
+async fn fill_in(from: &Path, to: &Path) -> Result<(), StartError> {
+    for name in [CERTIFICATE, SIGNUP_SETTING, VAPID_KEY, ADDRESS] {
+        if let (Some(contents), None) = (read(&from.join(name))?, read(&to.join(name))?) {
+            write_private(&to.join(name), &contents)?;
+        }
+    }
+    Ok(copy_removals(from, to).await?)
 }
 
 impl Identity {
@@ -102,7 +137,7 @@ pub(super) fn claim_folder(config: &Config) -> Result<Option<File>, StartError> 
 
 pub(super) async fn create_store(config: &Config) -> Result<Store, StartError> {
     Ok(match &config.database_url {
-        Some(url) => Store::postgres(url).await?,
+        Some(url) => Store::postgres(url, &config.data).await?,
         None => Store::sqlite(&config.data.join(DATABASE)).await?,
     })
 }
@@ -162,20 +197,8 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>, StartError> {
     }
 }
 
-/// Replaces the file whole and durably, for its owner only.
 fn write_private(path: &Path, contents: &[u8]) -> Result<(), StartError> {
-    let write = || {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        // An operator's command may run as root, and the relay's user must still be able to read the file.
-        let owner = fs::metadata(folder)?.uid();
-        let _ = fchown(&file, Some(owner).filter(|&owner| owner != 0), None);
-        file.write_all(contents)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().map_err(|error| StartError::File(path.into(), error))
+    files::write(path, contents).map_err(|error| StartError::File(path.into(), error))
 }
 
 const DATABASE: &str = "relay.db";

@@ -43,7 +43,7 @@ impl Metrics {
         let reason = match refusal {
             Refusal::Malformed(_) => "malformed",
             Refusal::UnknownAccount | Refusal::BadSignup | Refusal::AccountDeleted => "no_account",
-            Refusal::NotAMember => "not_a_member",
+            Refusal::NotAMember | Refusal::FormerMember => "not_a_member",
             Refusal::UnknownCursor => "unknown_cursor",
             Refusal::Moved(_) => "moved",
             Refusal::UnknownCode | Refusal::UsedCode | Refusal::ExpiredCode | Refusal::InviterAbsent => {

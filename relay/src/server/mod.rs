@@ -23,7 +23,7 @@ use rand::rngs::StdRng;
 use tokio::{sync::Notify, task::JoinSet};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::identity::{back_up, open_store, rotate_signup, signup_link};
+pub use self::identity::{back_up, open_store, restore, rotate_signup, signup_link};
 use self::{acme::Acme, address::Addresses, hub::Hub, identity::Identity, metrics::Metrics};
 use crate::{
     Config, StoreError,

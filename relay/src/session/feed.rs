@@ -15,6 +15,8 @@ pub(super) struct Feed {
     pub(super) stale: Topics,
     /// When a lease on the machines' mail runs out.
     pub(super) mail_due: Option<i64>,
+    /// When the next device that this machine has added is overdue.
+    pub(super) joiner_due: Option<i64>,
     place: Place,
     /// The log is known to reach this position.
     head: u64,
@@ -39,6 +41,7 @@ impl Feed {
         Self {
             stale: Topics::all(),
             mail_due: None,
+            joiner_due: None,
             place,
             head: account.head.position,
             roster_length: roster.length(),
@@ -113,6 +116,9 @@ impl Member {
         if self.feed.mail_due.take_if(|due| *due <= step.now).is_some() {
             self.feed.stale |= Topics::SHARED_MAIL;
         }
+        if self.feed.joiner_due.take_if(|due| *due <= step.now).is_some() {
+            self.feed.stale |= Topics::JOINERS;
+        }
         // Even with no room: a device that has stopped reading is still shut out when it is removed.
         if self.feed.stale.contains(Topics::ACCOUNT) {
             self.refresh(step).await?;
@@ -126,6 +132,8 @@ impl Member {
                 self.send_presence(step).await?;
             } else if !self.is_machine && self.feed.take(Topics::VIEWS) {
                 self.send_view(step).await?;
+            } else if self.is_machine && self.feed.take(Topics::JOINERS) {
+                self.review_joiners(step).await?;
             } else if self.feed.take(Topics::INBOX) {
                 self.send_inbox(step).await?;
             } else if self.is_machine && self.feed.is_behind() {
@@ -264,8 +272,11 @@ impl Member {
         topic: Topics,
     ) -> Result<(), End> {
         for Letter { id, mail, .. } in letters {
-            if let Mail::Command(sealed) | Mail::Result(sealed) = &mail {
-                self.introduce(step, sealed.roster_length).await?;
+            match &mail {
+                Mail::Command(sealed) | Mail::Result(sealed) | Mail::Dropped(sealed) => {
+                    self.introduce(step, sealed.roster_length).await?;
+                }
+                Mail::Knock(_) | Mail::Outcomes(_) | Mail::Departure(_) | Mail::Absent(_) => {}
             }
             step.send(RelayFrame::Mail { id, mail });
             self.feed.stale |= topic;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use belfry_sync_proto::{Hello, Refusal, Role, Roster, Seat, Token, digest};
+use belfry_sync_proto::{Hello, Refusal, RelayFrame, Role, Roster, Seat, Token, digest};
 
 use super::{End, Member, SIGNUP_SETTING, Step, Topics, at_most, malformed, member::judge};
 use crate::store::{Account, Connection, Db};
@@ -21,8 +21,13 @@ pub(super) async fn admit(step: &mut Step<'_>, nonce: Token, hello: Hello) -> Re
     }
     // Verifying takes a while, and the database has other users.
     drop(db);
-    let roster = best_roster(stored.as_ref(), &hello)?;
+    let known = known_roster(step, stored.clone(), &hello)?;
+    let roster = best_roster(known.as_ref(), &hello)?;
     let role = authenticate(&roster, nonce, &hello)?;
+    if stored.is_none() && roster.removed().contains(&hello.device) {
+        step.send(RelayFrame::Roster(roster.records().to_vec()));
+        return Err(Refusal::NotAMember.into());
+    }
 
     let connection = Connection { id: nonce, account: hello.account, device: hello.device };
     let mut db = step.store().begin().await?;
@@ -32,6 +37,9 @@ pub(super) async fn admit(step: &mut Step<'_>, nonce: Token, hello: Hello) -> Re
         }
         let (account, roster) = catch_up(step, &mut db, &roster, &hello).await?;
         if judge(&account, &roster, hello.device, hello.moves).is_ok() {
+            if db.is_given_up(hello.account, hello.device).await? {
+                return Err(Refusal::ExpiredCode.into());
+            }
             at_most(
                 CONNECTIONS_PER_DEVICE,
                 db.connection_count(&connection).await? + 1,
@@ -61,6 +69,25 @@ async fn check_signup(db: &mut Db<'_>, hello: &Hello) -> Result<(), End> {
     match db.setting(SIGNUP_SETTING).await? {
         Some(token) if hash(&token) == hash(offered.as_bytes()) => Ok(()),
         _ => Err(Refusal::BadSignup.into()),
+    }
+}
+
+/// The stored roster, with any removals that the database has lost.
+fn known_roster(
+    step: &Step<'_>,
+    stored: Option<Arc<Roster>>,
+    hello: &Hello,
+) -> Result<Option<Arc<Roster>>, End> {
+    let Some(lost) = step.store().lost_roster(hello.account, stored.as_deref())? else { return Ok(stored) };
+    match stored {
+        // Another relay has gone on without them. Until a machine repeats them, this one can only keep its door shut.
+        Some(stored) if !extends(lost.records(), &stored) => {
+            if lost.removed().contains(&hello.device) && !stored.removed().contains(&hello.device) {
+                return Err(Refusal::NotAMember.into());
+            }
+            Ok(Some(stored))
+        }
+        _ => Ok(Some(Arc::new(lost))),
     }
 }
 
@@ -120,7 +147,9 @@ async fn catch_up(
 ) -> Result<(Account, Arc<Roster>), End> {
     let (mut account, mut roster) = lock(step, db, hello).await?;
     if extends(offered.records(), &roster) {
-        db.extend_roster(&account, offered).await?;
+        // A machine that has not heard of the records could make nothing of what they entail.
+        let brought_by = (hello.roster == offered.records()).then_some(hello.device);
+        db.extend_roster(&account, offered, brought_by, step.now).await?;
         step.publish(account.id, Topics::all());
         (account, roster) = lock(step, db, hello).await?;
     }

@@ -1,42 +1,37 @@
-//! A device that is not yet a member: it knocks once, and waits for the inviter's answer.
+//! A device that is not yet a member: it knocks, and waits for the inviter's answer.
 
 use std::time::Duration;
 
 use belfry_sync_proto::{AccountId, Blob, DeviceId, Mail, Refusal, RelayFrame, Token, limits::MAIL_BYTES};
 
 use super::{End, Event, Input, Step, Topics, after, at_most, malformed};
-use crate::store::StoreError;
+use crate::store::{Db, StoreError};
 
 pub(super) struct Joiner {
     account: AccountId,
-    inviter: DeviceId,
     mailbox: Token,
+    /// Tells this knock from the same device's later ones.
+    knocker: Token,
     pub(super) deadline: i64,
 }
 
 impl Joiner {
-    pub(super) async fn knock(step: &mut Step<'_>, mailbox: Token, introduction: Blob) -> Result<Self, End> {
+    pub(super) async fn knock(
+        step: &mut Step<'_>,
+        mailbox: Token,
+        device: DeviceId,
+        introduction: Blob,
+    ) -> Result<Self, End> {
         at_most(MAIL_BYTES, introduction.len(), "bytes in an introduction")?;
-        let invitation = step.store().db().await?.invitation(mailbox).await?.ok_or(Refusal::UnknownCode)?;
-        if invitation.used {
-            return Err(Refusal::UsedCode.into());
-        } else if step.now >= invitation.expires_at {
-            return Err(Refusal::ExpiredCode.into());
-        }
-        let (account, inviter) = (invitation.account, invitation.inviter);
+        let account =
+            step.store().db().await?.invitation(mailbox).await?.ok_or(Refusal::UnknownCode)?.account;
+        let joiner = Self { account, mailbox, knocker: step.fresh, deadline: after(step.now, ANSWER_WAIT) };
         let mut db = step.store().begin().await?;
-        let outcome = async {
-            db.lock_account(account).await?;
-            if !db.use_invitation(mailbox).await? {
-                return Err(End::from(Refusal::UsedCode));
-            }
-            Ok(db.post(account, mailbox, (None, Some(inviter)), &Mail::Knock(introduction)).await?)
-        }
-        .await;
+        let outcome = joiner.claim(step, &mut db, device, introduction).await;
         db.finish(outcome).await?;
         step.subscribe(account);
         step.publish(account, Topics::INBOX);
-        Ok(Self { account, inviter, mailbox, deadline: after(step.now, ANSWER_WAIT) })
+        Ok(joiner)
     }
 
     pub(super) async fn handle(&self, step: &mut Step<'_>, input: Input) -> Result<(), End> {
@@ -59,7 +54,45 @@ impl Joiner {
 
     /// Takes the knock back, so that an inviter that returns later does not add a device that has given up.
     pub(super) async fn leave(self, step: &mut Step<'_>) -> Result<(), StoreError> {
-        step.store().db().await?.collect_mail(self.account, self.inviter, self.mailbox).await
+        let mut db = step.store().begin().await?;
+        let outcome = async {
+            db.lock_account(self.account).await?;
+            match db.invitation(self.mailbox).await? {
+                Some(invitation) if invitation.knocker == Some(self.knocker) => {
+                    db.collect_mail(self.account, invitation.inviter, self.mailbox).await
+                }
+                _ => Ok(()),
+            }
+        }
+        .await;
+        db.finish(outcome).await
+    }
+
+    /// Gives the code to the first device that knocks. If its connection drops, that device may knock again.
+    async fn claim(
+        &self,
+        step: &Step<'_>,
+        db: &mut Db<'_>,
+        device: DeviceId,
+        introduction: Blob,
+    ) -> Result<(), End> {
+        let account = db.lock_account(self.account).await?.ok_or(Refusal::UnknownCode)?;
+        let invitation = db.invitation(self.mailbox).await?.ok_or(Refusal::UnknownCode)?;
+        let roster = step.store().roster(db, &account).await?.ok_or(Refusal::UnknownCode)?;
+        let is_former = roster.removed().contains(&device) || db.is_given_up(self.account, device).await?;
+        if invitation.used && (invitation.device != Some(device) || is_former) {
+            return Err(Refusal::UsedCode.into());
+        } else if step.now >= invitation.expires_at {
+            return Err(Refusal::ExpiredCode.into());
+        } else if is_former {
+            return Err(Refusal::FormerMember.into());
+        }
+        db.use_invitation(self.mailbox, device, self.knocker).await?;
+        if invitation.answer.is_none() {
+            db.post(self.account, self.mailbox, (None, Some(invitation.inviter)), &Mail::Knock(introduction))
+                .await?;
+        }
+        Ok(())
     }
 }
 

@@ -61,7 +61,7 @@ impl Member {
     }
 
     pub(super) fn deadline(&self) -> Option<i64> {
-        self.feed.mail_due.into_iter().chain(self.writes.full_until).min()
+        self.feed.mail_due.into_iter().chain(self.feed.joiner_due).chain(self.writes.full_until).min()
     }
 
     pub(super) async fn leave(self, step: &mut Step<'_>) -> Result<(), StoreError> {

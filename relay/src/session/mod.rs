@@ -7,6 +7,7 @@
 //! and reads the rest from the store once the connection has room. An [`Event`] is only a shortcut: one that
 //! is lost is made good by any later [`Event::Changed`].
 
+mod arrivals;
 mod feed;
 mod hello;
 mod joiner;
@@ -115,11 +116,14 @@ bitflags::bitflags! {
         const INBOX = 1 << 3;
         /// Mail for any one machine.
         const SHARED_MAIL = 1 << 4;
+        /// The devices that a machine has added and that have yet to connect.
+        const JOINERS = 1 << 5;
     }
 }
 
 impl Relay {
-    /// Ends the connections that an earlier run has left in a store that is not shared.
+    /// Ends the connections that an earlier run has left in a store that is not shared, and repeats the removals
+    /// that a restored one has lost.
     pub async fn start(
         store: Store,
         policy: Policy,
@@ -133,8 +137,11 @@ impl Relay {
         }
         db.register_relay(id, now).await?;
         db.set_setting(SIGNUP_SETTING, policy.signup.to_string().as_bytes()).await?;
+        db.record_start(now).await?;
         drop(db);
         store.detach_orphans(now).await?;
+        store.repeat_removals(now).await?;
+        store.keep_removals(0).await?;
         Ok(Self { store, policy, id, unrecorded: Mutex::default() })
     }
 
@@ -225,8 +232,11 @@ impl Session {
             (Phase::Challenged { .. }, Input::Frame(DeviceFrame::Hello(hello))) => {
                 self.phase = Phase::Member(Box::new(hello::admit(step, self.id, *hello).await?));
             }
-            (Phase::Challenged { .. }, Input::Frame(DeviceFrame::Knock { mailbox, introduction })) => {
-                self.phase = Phase::Joiner(Joiner::knock(step, mailbox, introduction).await?);
+            (
+                Phase::Challenged { .. },
+                Input::Frame(DeviceFrame::Knock { mailbox, device, introduction }),
+            ) => {
+                self.phase = Phase::Joiner(Joiner::knock(step, mailbox, device, introduction).await?);
             }
             (Phase::Challenged { .. }, Input::Frame(_)) => {
                 return Err(malformed("a frame came before the hello"));

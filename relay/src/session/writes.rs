@@ -185,7 +185,9 @@ impl Member {
     ) -> Result<(), End> {
         let mut roster = (*self.roster).clone();
         match records.into_iter().try_for_each(|record| roster.push(record)) {
-            Ok(()) => db.extend_roster(&self.account, &roster).await?,
+            Ok(()) => {
+                db.extend_roster(&self.account, &roster, Some(self.connection.device), step.now).await?
+            }
             Err(RosterError::OutOfOrder) => return Ok(()),
             Err(error) => return Err(malformed(error)),
         }

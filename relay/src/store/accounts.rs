@@ -5,7 +5,9 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use belfry_sync_proto::{AccountId, Cursor, Digest, Placement, Roster, RosterChange, Signed, encode};
+use belfry_sync_proto::{
+    AccountId, Cursor, DeviceId, Digest, Placement, Role, Roster, RosterChange, Signed, encode,
+};
 use parking_lot::Mutex;
 
 use super::{Checkpoint, Db, Result, START, Store, StoreError, db::Row};
@@ -79,6 +81,8 @@ impl Store {
     }
 
     /// The account's roster: the one in `account`, or a later one. Its sessions share one verified copy.
+    ///
+    /// Its removals are in the safe before any device can be shown them.
     pub(crate) async fn roster(&self, db: &mut Db<'_>, account: &Account) -> Result<Option<Arc<Roster>>> {
         let known = self.0.rosters.get(account.id);
         if known.as_ref().is_some_and(|known| head_of(known) == account.roster_head) {
@@ -93,7 +97,9 @@ impl Store {
             Some(known) => known.successor(&records),
             None => records.try_into(),
         };
-        Ok(Some(self.0.rosters.insert(roster.map_err(|_| StoreError::Damaged)?)))
+        let roster = roster.map_err(|_| StoreError::Damaged)?;
+        self.0.safe.keep(&roster).await?;
+        Ok(Some(self.0.rosters.insert(roster)))
     }
 }
 
@@ -139,24 +145,37 @@ impl Db<'_> {
                    VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
         if self.execute(sql, &[&id, &now, &roster.length(), &head_of(roster), &START.tag]).await? > 0 {
             self.execute("INSERT INTO rosters VALUES ($1, $2)", &[&id, &encode(&roster.records())]).await?;
+            if !roster.removed().is_empty() {
+                self.list_removal(roster).await?;
+            }
         }
         Ok(())
     }
 
-    /// Stores a roster that extends the locked account's, with what its new records entail.
-    pub(crate) async fn extend_roster(&mut self, account: &Account, roster: &Roster) -> Result<()> {
-        let id = account.id;
+    /// Stores a roster that extends the locked account's, with what its new records entail. The machine that brought
+    /// them, or else a removal's author, is told what each removed device left behind.
+    pub(crate) async fn extend_roster(
+        &mut self,
+        account: &Account,
+        roster: &Roster,
+        brought_by: Option<DeviceId>,
+        now: i64,
+    ) -> Result<()> {
+        let (id, mut has_removals) = (account.id, false);
+        let is_machine =
+            |device: &DeviceId| roster.member(*device).is_some_and(|member| member.role == Role::Machine);
         let sql =
             "UPDATE accounts SET roster_length = $2, roster_head = $3, sequence = sequence + 1 WHERE id = $1";
         self.execute(sql, &[&id, &roster.length(), &head_of(roster)]).await?;
         let sql = "UPDATE rosters SET records = $2 WHERE account = $1";
         self.execute(sql, &[&id, &encode(&roster.records())]).await?;
-        for (_, change) in roster.changes().skip(account.roster_length as usize) {
+        for (author, change) in roster.changes().skip(account.roster_length as usize) {
             match change {
                 RosterChange::Remove { device } => {
-                    for sql in REMOVAL {
-                        self.execute(sql, &[&id, device]).await?;
-                    }
+                    let witness = brought_by.into_iter().chain([author]).find(is_machine);
+                    // Nobody was let in while the account lived elsewhere.
+                    self.see_off(roster, *device, witness.filter(|_| account.notice.is_none()), now).await?;
+                    has_removals = true;
                 }
                 RosterChange::Rotate { .. } => {
                     self.execute("DELETE FROM views WHERE account = $1", &[&id]).await?;
@@ -168,6 +187,9 @@ impl Db<'_> {
         if account.notice.as_ref().is_some_and(|notice| Placement::verify(notice, roster).is_none()) {
             self.set_notice(id, None).await?;
         }
+        if has_removals {
+            self.list_removal(roster).await?;
+        }
         Ok(())
     }
 
@@ -178,7 +200,9 @@ impl Db<'_> {
     ) -> Result<()> {
         let (notice, moves) = notice.map_or((None, 0), |(notice, moves)| (Some(encode(notice)), moves));
         let sql = "UPDATE accounts SET notice = $2, moves = $3, sequence = sequence + 1 WHERE id = $1";
-        self.execute(sql, &[&account, &notice, &moves]).await.map(drop)
+        self.execute(sql, &[&account, &notice, &moves]).await?;
+        // A joiner may arrive at the other relay, so its absence here no longer shows anything.
+        self.execute("DELETE FROM invitations WHERE account = $1", &[&account]).await.map(drop)
     }
 
     /// Keeps only the id, so that a machine that still holds the sign-up link does not bring the account back.
@@ -232,14 +256,6 @@ fn read_account(id: AccountId, row: &Row) -> Result<Account> {
     })
 }
 
-fn head_of(roster: &Roster) -> Digest {
+pub(super) fn head_of(roster: &Roster) -> Digest {
     roster.head_at(roster.length()).expect("a roster has a record")
 }
-
-/// What goes with a removed device.
-const REMOVAL: [&str; 4] = [
-    "DELETE FROM pushes WHERE account = $1 AND device = $2",
-    "DELETE FROM mail WHERE account = $1 AND (sender = $2 OR recipient = $2)",
-    "DELETE FROM invitations WHERE account = $1 AND inviter = $2 AND used = 0",
-    "DELETE FROM devices WHERE account = $1 AND id = $2",
-];

@@ -55,8 +55,8 @@ impl Db<'_> {
         let sql = "UPDATE mail SET holder = NULL, held_until = 0 WHERE account = $1
                    AND holder IN (SELECT id FROM connections WHERE account = $1 AND device = $2)";
         self.execute(sql, &[account, device]).await?;
-        let sql =
-            "INSERT INTO devices VALUES ($1, $2, $3) ON CONFLICT (account, id) DO UPDATE SET last_seen = $3";
+        let sql = "INSERT INTO devices VALUES ($1, $2, $3, $3)
+                   ON CONFLICT (account, id) DO UPDATE SET last_seen = $3, connected_at = $3";
         self.execute(sql, &[account, device, &now]).await.map(drop)
     }
 

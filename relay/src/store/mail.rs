@@ -1,6 +1,8 @@
 //! Mail: addressed to one device, or leased to whichever machine is connected.
 
-use belfry_sync_proto::{AccountId, DeviceId, Handled, Mail, Token, encode, limits::COMMANDS_WAITING};
+use belfry_sync_proto::{
+    AccountId, DeviceId, Handled, Mail, Sealed, Token, encode, limits::COMMANDS_WAITING,
+};
 
 use super::{Connection, Db, Result, db::Row};
 
@@ -64,6 +66,22 @@ impl Db<'_> {
     ) -> Result<()> {
         let sql = "DELETE FROM mail WHERE account = $1 AND id = $2 AND recipient = $3";
         self.execute(sql, &[&account, &id, &recipient]).await.map(drop)
+    }
+
+    /// Deletes the commands of this device's that wait for a machine, and returns them in order.
+    pub(super) async fn take_commands(
+        &mut self,
+        account: AccountId,
+        sender: DeviceId,
+    ) -> Result<Vec<(Token, Sealed)>> {
+        let sql = "DELETE FROM mail WHERE account = $1 AND sender = $2 RETURNING sequence, id, body";
+        let mut letters = letters(&self.rows(sql, &[&account, &sender]).await?)?;
+        letters.sort_by_key(|letter| letter.sequence);
+        let commands = letters.into_iter().filter_map(|letter| match letter.mail {
+            Mail::Command(command) => Some((letter.id, command)),
+            _ => None,
+        });
+        Ok(commands.collect())
     }
 
     /// The next mail that is addressed to this device.

@@ -12,6 +12,8 @@ mod invitations;
 mod log;
 mod mail;
 mod pushes;
+mod removals;
+mod safe;
 mod schema;
 mod views;
 
@@ -24,6 +26,7 @@ use std::{
     time::Duration,
 };
 
+use belfry_sync_proto::{Blob, decode, encode};
 use sqlx::{
     ConnectOptions, PgPool, SqliteConnection,
     postgres::{PgConnectOptions, PgPoolOptions},
@@ -31,15 +34,17 @@ use sqlx::{
 };
 use tokio::sync::Mutex;
 
+use self::safe::{Rosters, Safe};
 pub(crate) use self::{
     accounts::Account,
     checkpoints::{Checkpoint, Upload},
     cluster::Progress,
     connections::Connection,
     db::Db,
-    invitations::Answer,
+    invitations::{Answer, Awaited},
     log::{NewEntry, START},
     mail::{Lease, Letter},
+    safe::copy_removals,
 };
 pub use self::{accounts::AccountSummary, log::Entry};
 
@@ -65,6 +70,8 @@ pub enum StoreError {
     Newer,
     #[error("the relay's database is damaged; restore a backup, or empty it and let the machines refill it")]
     Damaged,
+    #[error("{} is damaged; restore it from a backup, or delete it and let the machines repeat its removals", .0.display())]
+    DamagedRemovals(PathBuf),
     #[error("the relay stopped during a write")]
     Interrupted,
     #[error("this works only on SQLite; use PostgreSQL's own tools, such as pg_dump")]
@@ -72,17 +79,19 @@ pub enum StoreError {
 }
 
 impl Store {
-    /// Opens or creates a SQLite file, for its owner only.
+    /// Opens or creates a SQLite file, for its owner only. Removals are also kept in a folder beside it.
     pub async fn sqlite(path: &Path) -> Result<Self> {
         // SQLite gives its journal the permissions of this file.
         create_private(path, false)?;
         let options = SqliteConnectOptions::new().filename(path).busy_timeout(PATIENCE);
-        let store = Self::over_sqlite(options.disable_statement_logging().connect().await?).await?;
+        let safe = Safe::in_data_folder(path.parent().unwrap_or(path));
+        let store = Self::over_sqlite(options.disable_statement_logging().connect().await?, safe).await?;
         store.db().await?.script(DURABLE_SQLITE).await?;
         Ok(store)
     }
 
-    pub async fn postgres(url: &str) -> Result<Self> {
+    /// Removals are also kept in the folder `data`.
+    pub async fn postgres(url: &str, data: &Path) -> Result<Self> {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(StoreError::Url);
         }
@@ -107,24 +116,30 @@ impl Store {
                 Box::pin(async { sqlx::Executor::execute(connection, DURABLE_POSTGRES).await.map(drop) })
             })
             .connect_lazy_with(options);
-        Self::over(Backend::Postgres(pool)).await
+        Self::over(Backend::Postgres(pool), Safe::in_data_folder(data)).await
     }
 
     pub async fn in_memory() -> Result<Self> {
-        Self::over_sqlite(memory().await?).await
+        Self::over_sqlite(memory(None).await?, Safe::in_memory(Rosters::new())).await
     }
 
     /// Opens what [`Store::snapshot`] returned, in memory.
     pub async fn from_snapshot(snapshot: &[u8]) -> Result<Self> {
-        let mut connection = memory().await?;
-        connection.deserialize(None, SqliteOwnedBuf::try_from(snapshot)?, false).await?;
-        Self::over_sqlite(connection).await
+        let (database, rosters) = read_snapshot(snapshot)?;
+        Self::over_sqlite(memory(Some(&database)).await?, Safe::in_memory(rosters)).await
     }
 
-    /// A copy of an in-memory store.
+    /// A store in memory with this one's removals, and with a snapshot's database or else an empty one.
+    pub async fn with_database_of(&self, snapshot: Option<&[u8]>) -> Result<Self> {
+        let database = snapshot.map(read_snapshot).transpose()?.map(|(database, _)| database);
+        Self::over_sqlite(memory(database.as_deref()).await?, Safe::in_memory(self.0.safe.rosters()?)).await
+    }
+
+    /// A copy of all of an in-memory store, as of a whole data folder.
     pub async fn snapshot(&self) -> Result<Vec<u8>> {
         let Db::Sqlite(mut sqlite) = self.db().await? else { return Err(StoreError::NeedsSqlite) };
-        Ok(sqlite.connection.serialize(None).await?.to_vec())
+        let database = Blob::from(sqlite.connection.serialize(None).await?.to_vec());
+        Ok(encode(&(database, self.0.safe.rosters()?)))
     }
 
     /// Writes a consistent copy of a SQLite store to a new file, while a relay may be using it.
@@ -170,13 +185,13 @@ impl Store {
         }
     }
 
-    async fn over_sqlite(connection: SqliteConnection) -> Result<Self> {
-        Self::over(Backend::Sqlite(Mutex::new(db::Sqlite { connection, in_transaction: false }))).await
+    async fn over_sqlite(connection: SqliteConnection, safe: Safe) -> Result<Self> {
+        Self::over(Backend::Sqlite(Mutex::new(db::Sqlite { connection, in_transaction: false })), safe).await
     }
 
-    async fn over(backend: Backend) -> Result<Self> {
+    async fn over(backend: Backend, safe: Safe) -> Result<Self> {
         let store =
-            Self(Arc::new(Inner { backend, rosters: Default::default(), appends: Default::default() }));
+            Self(Arc::new(Inner { backend, safe, rosters: Default::default(), appends: Default::default() }));
         store.migrate().await?;
         Ok(store)
     }
@@ -220,6 +235,7 @@ impl From<sqlx::Error> for StoreError {
 
 struct Inner {
     backend: Backend,
+    safe: Safe,
     rosters: accounts::RosterCache,
     appends: log::Appends,
 }
@@ -229,8 +245,17 @@ enum Backend {
     Postgres(PgPool),
 }
 
-async fn memory() -> Result<SqliteConnection> {
-    Ok(SqliteConnectOptions::new().in_memory(true).disable_statement_logging().connect().await?)
+async fn memory(database: Option<&[u8]>) -> Result<SqliteConnection> {
+    let mut connection =
+        SqliteConnectOptions::new().in_memory(true).disable_statement_logging().connect().await?;
+    if let Some(database) = database {
+        connection.deserialize(None, SqliteOwnedBuf::try_from(database)?, false).await?;
+    }
+    Ok(connection)
+}
+
+fn read_snapshot(snapshot: &[u8]) -> Result<(Blob, Rosters)> {
+    decode(snapshot).map_err(|_| StoreError::Damaged)
 }
 
 fn create_private(path: &Path, must_be_new: bool) -> Result<std::fs::File> {

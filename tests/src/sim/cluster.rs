@@ -178,6 +178,13 @@ impl Cluster {
         self.relays[relay].reboot(image, self.time, &mut self.rng).await;
     }
 
+    /// Kills a relay, and starts it with the database of `image`, or an empty one. The rest of its folder stays.
+    pub async fn restore_relay_database(&mut self, relay: usize, image: Option<&[u8]>) {
+        let store =
+            self.relays[relay].shared.store.with_database_of(image).await.expect("a database in memory");
+        self.restart_relay(relay, Some(&store.snapshot().await.expect("a database in memory"))).await;
+    }
+
     /// Has a relay crash in its next append, once the other machines have the entry and before it is committed.
     pub fn doom_relay(&mut self, relay: usize) {
         self.relays[relay].is_doomed = true;
@@ -246,8 +253,8 @@ impl Cluster {
             panic!("{invitation} has no pairing link");
         };
         let wire = self.open(&relay, Owner::Knocker);
-        let introduction = code.seal_introduction(&introduction, &mut self.rng);
-        self.send(wire, DeviceFrame::Knock { mailbox: code.mailbox(), introduction });
+        let knock = code.knock(&introduction, &mut self.rng);
+        self.send(wire, knock);
         self.knock_answer = None;
         let answer = self.wait(|cluster| cluster.knock_answer.take()).await;
         self.wires.entry(wire).and_modify(|wire| wire.owner = None);

@@ -57,6 +57,39 @@ test("a browser pairs with a typed code, after being told of a typo and of a use
   await browser.close();
 });
 
+test("a phone whose connection drops during pairing tries again with its code, and is paired once", async () => {
+  const pairing = desk.start("pair", "phone");
+  const page = await world.page(PHONE);
+  await install(page);
+  let drops = 2;
+  await page.routeWebSocket(/viewer/, (socket) => {
+    socket.connectToServer().onMessage((frame) => {
+      if (String(frame).includes("admitted") && drops-- > 0) socket.close();
+      else socket.send(frame);
+    });
+  });
+  const names = async () => (await desk.run("devices", "list")).map((/** @type {any} */ { name }) => name);
+  const pair = async () => {
+    await page.getByLabel("Name this device").fill("Spare");
+    await button(page, "Pair").click();
+  };
+  await page.goto((await pairing.ready).link);
+
+  await pair();
+  await page.getByRole("alert").getByText("cannot be reached").waitFor();
+  await page.reload();
+  await pair();
+  await page.getByRole("alert").getByText("cannot be reached").waitFor();
+  assert.equal(pairing.child.exitCode, null, "the phone has not arrived");
+  await pair();
+
+  await heading(page, "Board").waitFor();
+  await pairing.ended;
+  assert.deepEqual(await names(), ["desk", "iPhone", "Spare"]);
+  await desk.run("devices", "remove", "Spare", "--yes");
+  await page.close();
+});
+
 test("Allow releases a waiting hook, and the answer shows as delivered", async () => {
   await desk.act("work.start", { id: "release", title: "Ship the release" });
   const hook = desk.requestApproval("release", "git push --tags origin main");

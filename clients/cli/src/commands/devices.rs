@@ -2,6 +2,7 @@ use anyhow::Result;
 use belfry_domain::ids::Family;
 use belfry_node::actions::devices::{self, Device, RemovedDevice};
 use clap::Subcommand;
+use serde::Serialize;
 
 use crate::{duration::ago, invocation::Invocation, table::table};
 
@@ -19,11 +20,19 @@ pub(crate) enum Devices {
     },
     /// Remove a device and change the account's keys
     ///
-    /// The device keeps what it has, and gets nothing more. This needs the relay.
+    /// The device keeps what it has, and gets nothing more. What it left waiting is dropped. If the relay cannot
+    /// be reached, the node makes the removal once it can.
     Remove {
         /// The device's name, its id or the start of it
         id: String,
     },
+}
+
+#[derive(Serialize)]
+struct Removal {
+    #[serde(flatten)]
+    removed: RemovedDevice,
+    dropped: Vec<String>,
 }
 
 impl Devices {
@@ -41,8 +50,12 @@ impl Devices {
             Self::Remove { id } => {
                 let id = cli.whole_id(Family::Device, id)?;
                 cli.confirm(&format!("Remove {id} from the account?"))?;
-                let removed = cli.client()?.online()?.run(devices::Remove { id })?;
-                cli.print(&removed, describe_removal)
+                // Before any node is started for this, since it would run the device's waiting commands.
+                let removed = cli.run(devices::Bar { id })?;
+                let id = removed.device.id.clone();
+                cli.client()?.online()?.run(devices::Remove { id: id.clone() })?;
+                let dropped = cli.run(devices::Dropped { id })?;
+                cli.print(&Removal { removed, dropped }, describe_removal)
             }
         }
     }
@@ -52,8 +65,12 @@ pub(super) fn list(devices: &[Device]) -> String {
     table(["NAME", "ID", "KIND", "PLATFORM", "REGISTERED", "SEEN", "LAST PUSH"], devices.iter().map(row))
 }
 
-fn describe_removal(RemovedDevice { device, secrets }: &RemovedDevice) -> String {
+fn describe_removal(Removal { removed: RemovedDevice { device, secrets }, dropped }: &Removal) -> String {
     let mut lines = vec![format!("Removed {}, and changed the account's keys.", device.name)];
+    if !dropped.is_empty() {
+        lines.push("What it left waiting was dropped:".into());
+        lines.extend(dropped.iter().map(|what| format!("  {what}")));
+    }
     if !secrets.is_empty() {
         lines.push("It could read these secrets, so rotate each where it was issued:".into());
         lines.extend(secrets.iter().map(|secret| format!("  {}", super::secrets::label(secret))));

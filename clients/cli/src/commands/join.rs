@@ -1,9 +1,11 @@
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, bail};
 use belfry_node::{
     actions::{account, status},
-    link,
+    link::{self, LinkError},
 };
-use belfry_sync_proto::Link;
+use belfry_sync_proto::{Code, Link, Refusal, RelayAddress};
 use clap::Args;
 
 use super::runtime;
@@ -11,7 +13,8 @@ use crate::{client::Client, invocation::Invocation, progress};
 
 /// Join the account that showed this link, and fetch its data
 ///
-/// This machine's rows come along. Its settings fill only the keys that the account has not set.
+/// This machine's rows come along. Its settings fill only the keys that the account has not set. If the
+/// connection drops, run it again with the same link.
 #[derive(Args)]
 pub(crate) struct Join {
     /// The link that `belfry pair machine` showed
@@ -37,11 +40,10 @@ impl Join {
         if cli.run(status::Show {})?.removed {
             cli.run(account::Leave::default())?;
         }
-        let mut introduction = cli.run(account::Candidate {})?.0;
-        introduction.name = self.name.unwrap_or(introduction.name);
+        if !cli.run(account::JoinedWith { code: code.to_string() })? {
+            enter(cli.client()?, &relay, &code, self.name)?;
+        }
         let node = cli.client()?;
-        node.release();
-        node.run(runtime()?.block_on(link::knock(&relay, &code, &introduction))?)?;
         let mut onlooker = Client::new(node.online()?.home().clone());
         let fetched = progress::while_showing(
             || {
@@ -50,10 +52,38 @@ impl Join {
                     onlooker.run(status::Show {}).map_or(0, |status| status.received)
                 )
             },
-            || node.run(status::SyncWait { timeout_ms: Some(FETCH_MS) }),
+            || fetch(node),
         );
-        fetched.context("this machine has joined, and `belfry up` will fetch the rest")?;
+        fetched.context("the join is not over; once the other machine is up, run the same command again")?;
         node.run(status::Show {})
+    }
+}
+
+/// Has the inviter add this machine, and puts it in the account.
+fn enter(node: &mut Client, relay: &RelayAddress, code: &Code, name: Option<String>) -> Result<()> {
+    let knock = |node: &mut Client| {
+        let mut introduction = node.run(account::Candidate {})?.0;
+        introduction.name = name.clone().unwrap_or(introduction.name);
+        node.release();
+        anyhow::Ok(runtime()?.block_on(link::knock(relay, code, &introduction)))
+    };
+    let mut admission = knock(node)?;
+    if matches!(admission, Err(LinkError::Refused(Refusal::FormerMember))) {
+        // An earlier join of this machine's was struck off, and no identity is added twice.
+        node.run(account::Leave { offline: true })?;
+        admission = knock(node)?;
+    }
+    node.run(admission?)
+}
+
+/// Waits for as long as the relay is there.
+fn fetch(node: &mut Client) -> Result<()> {
+    let began = Instant::now();
+    loop {
+        let outcome = node.run(account::Arrive {});
+        if outcome.is_ok() || began.elapsed() > LONGEST_FETCH || !node.run(status::Show {})?.connected {
+            return outcome;
+        }
     }
 }
 
@@ -63,4 +93,4 @@ pub(super) fn parse_link(typed: &str) -> Result<Link> {
 }
 
 /// A large account over a slow line.
-const FETCH_MS: u32 = 600_000;
+const LONGEST_FETCH: Duration = Duration::from_secs(600);

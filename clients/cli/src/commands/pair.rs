@@ -8,7 +8,7 @@ use crate::{
     qr, table,
 };
 
-/// Show a QR code and link that add one device, and wait until it is used
+/// Show a QR code and link that add one device, and wait until it has joined
 #[derive(Args)]
 pub(crate) struct Pair {
     pub(crate) kind: Kind,
@@ -59,10 +59,31 @@ impl Pair {
                 invitation.code
             )
         })?;
-        cli.run(pairing::Wait { code: invitation.code.clone() })?;
-        cli.run(pairing::Joiner { code: invitation.code })?
-            .context("the device was removed as soon as it had joined")
+        await_joiner(cli, &invitation.code)
     }
+}
+
+fn await_joiner(cli: &mut Invocation, code: &str) -> Result<Device> {
+    let (wait, joiner) = (|| pairing::Wait { code: code.into() }, || pairing::Joiner { code: code.into() });
+    if let Err(expiry) = cli.run(wait()) {
+        let status = cli.run(status::Show {})?;
+        if let Some(problem) = status.problem.filter(|_| status.removed) {
+            bail!(problem);
+        }
+        let Some(late) = cli.run(joiner())? else { return Err(expiry) };
+        // One that is connected is still fetching, and one that never was is about to be struck off.
+        let is_gone = !late.online && late.last_seen_at.is_some();
+        if is_gone || cli.run(wait()).is_err() {
+            let name = late.name;
+            match cli.run(joiner())? {
+                Some(_) => {
+                    bail!("{name} was added, but has not finished joining; run `belfry up` on both machines")
+                }
+                None => bail!("{name} never finished joining, and has been struck off; pair again"),
+            }
+        }
+    }
+    cli.run(joiner())?.context("the device was removed as soon as it had joined")
 }
 
 const NO_TRUSTED_ADDRESS: &str = "\

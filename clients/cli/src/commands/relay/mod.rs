@@ -46,6 +46,15 @@ pub(crate) enum Relay {
         #[command(flatten)]
         relay: Which,
     },
+    /// Put a backup's database in a stopped relay's folder
+    ///
+    /// Devices that were removed since the backup stay out.
+    Restore {
+        /// The folder that `belfry relay backup` made
+        folder: PathBuf,
+        #[command(flatten)]
+        relay: Which,
+    },
 }
 
 impl Relay {
@@ -56,6 +65,7 @@ impl Relay {
             Self::Link { rotate, relay } => operate::link(cli, relay, rotate),
             Self::Accounts(command) => command.run(cli),
             Self::Backup { folder, relay } => operate::back_up(cli, relay, &folder),
+            Self::Restore { folder, relay } => operate::restore(cli, relay, &folder),
         }
     }
 }

@@ -89,7 +89,14 @@ pub(super) fn link(cli: &Invocation, relay: Which, rotate: bool) -> Result<()> {
 pub(super) fn back_up(cli: &Invocation, relay: Which, folder: &Path) -> Result<()> {
     runtime()?.block_on(belfry_relay::back_up(&relay.config()?, folder))?;
     let folder = folder.display();
-    cli.done(&format!("Backed up to {folder}. To restore it, stop the relay and make that its data folder."))
+    cli.done(&format!("Backed up to {folder}. To restore it, stop the relay and run `belfry relay restore`."))
+}
+
+pub(super) fn restore(cli: &mut Invocation, relay: Which, folder: &Path) -> Result<()> {
+    let config = relay.config()?;
+    cli.confirm(&format!("Replace the database in {} with the backup's?", config.data.display()))?;
+    runtime()?.block_on(belfry_relay::restore(&config, folder))?;
+    cli.done("Restored. Start the relay, and the machines will bring what it lacks.")
 }
 
 pub(super) fn print_link(cli: &Invocation, link: &Link) -> Result<()> {
