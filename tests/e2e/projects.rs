@@ -6,9 +6,9 @@ use std::{
     process::{Command, Output},
 };
 
-use belfry_tests::harness::{Machine, copy_folder, sync};
+use belfry_tests::harness::{Machine, copy_folder, sync, until};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::world;
 
@@ -156,10 +156,13 @@ fn an_alias_and_its_host_share_secrets_settings_and_rows() {
     aliased.run(&["settings", "set", "notifications.muted", "on", "--project"]);
     aliased.run(&["work", "start", "Before", "--id", "before"]);
 
-    // A row's start is enough for every machine to learn of the alias.
+    // An agent's event is enough for every machine to learn of the alias.
     a.save(".ssh/config", "Host github.com-work\n  HostName github.com\n");
-    assert_eq!(aliased.project(), "github.com/acme/shop");
+    let event = json!({"session_id": "chat", "hook_event_name": "UserPromptSubmit", "prompt": "Go", "cwd": aliased.root});
+    a.feed(&["hook", "claude"], event.to_string().as_bytes());
+    until("the row arrives", || b.feed(&["work", "show", "chat"], b"").status.success());
     sync(&[&a, &b]);
+    assert_eq!(b.json(&["work", "show", "chat"])["project"], "github.com/acme/shop");
     plain.run(&["secrets", "pull"]);
     assert_eq!(plain.run(&["secrets", "get", "KEY"]), "shop's");
     assert_eq!(plain.setting("notifications.muted"), true);
