@@ -50,6 +50,7 @@ impl Replica {
     ) -> Result<Vec<(String, T)>, StoreError> {
         self.stage().await?;
         let values = self.store.locals(prefix).await?;
+        self.locals.read.extend(values.iter().map(|(key, value)| (key.clone(), Some(value.as_str().into()))));
         values.iter().map(|(key, value)| Ok((key[prefix.len()..].to_owned(), parse_local(value)?))).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use belfry_domain::masking::Mask;
+use belfry_domain::{masking::Mask, secrets::KIND};
 
 use super::vault::Slot;
 use crate::actions::{Context, Result};
@@ -13,8 +13,15 @@ pub(in crate::actions) async fn mask(cx: &mut Context<'_>) -> Result<Arc<Mask>> 
     if let Some((_, mask)) = cx.state.mask.as_ref().filter(|(made_at, _)| *made_at == changes) {
         return Ok(mask.clone());
     }
+    // Read together, since a hook that finds no node running does this each time.
+    let (slots, mut documents) = (Slot::all(cx).await?, Vec::new());
+    for slot in &slots {
+        documents.extend(slot.document(cx).await?);
+    }
+    cx.load(KIND, &documents).await?;
+
     let mut values = Vec::new();
-    for slot in Slot::all(cx).await? {
+    for slot in slots {
         if let Some(held) = slot.open_if_readable(cx).await? {
             values.push((slot.name, held.value));
         }
