@@ -51,8 +51,8 @@ pub(crate) struct Account {
 pub(crate) struct Removal {
     /// The device was added, and never connected.
     pub(crate) never_arrived: bool,
-    /// What it left waiting, for a person, under the mail that told of it.
-    pub(crate) dropped: BTreeMap<Token, String>,
+    /// What it left waiting, in words for a person.
+    pub(crate) dropped: BTreeSet<String>,
     /// How long a restored relay had let it back in.
     pub(crate) back_in_for: Option<SignedDuration>,
 }
@@ -105,6 +105,12 @@ impl Account {
     /// Whether the device is out, or on its way out, so that nothing it asks for may be done.
     pub(crate) fn shuns(&self, device: DeviceId) -> bool {
         self.barred.contains(&device) || self.removals.contains_key(&device)
+    }
+
+    /// The same, unless it has left of its own accord, or is this machine, which works on alone.
+    pub(crate) fn distrusts(&self, device: DeviceId) -> bool {
+        let remover = self.roster.seat(device).and_then(|seat| seat.removed).map(|(_, remover)| remover);
+        self.shuns(device) && remover != Some(device) && device != self.me()
     }
 
     /// Whether the device is off the roster, and the person has been told.

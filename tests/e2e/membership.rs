@@ -28,6 +28,10 @@ fn a_removed_machine_is_cut_off_keeps_its_data_and_can_start_again() {
     assert_eq!(b.status()["connected"], false);
     assert!(b.fail(&["sync", "wait"]).contains("was removed from the account"));
     b.run(&["work", "show", "before"]);
+    let mut asker = b.spawn(&["work", "ask", "Alone?", "--id", "removed", "--wait"]);
+    until("b asks", || b.json(&["work", "show", "removed"])["phase"] == "needs_you");
+    b.run(&["work", "answer", "yes", "--id", "removed"]);
+    assert_eq!(asker.line(), "yes");
     b.fail(&["work", "show", "after"]);
     a.fail(&["work", "show", "removed"]);
     a.run(&["work", "show", "offline"]);
@@ -83,6 +87,33 @@ fn what_a_phone_left_waiting_is_dropped_by_a_removal_that_finds_the_relay_down()
 
         assert_dropped(&desk);
     }
+}
+
+#[test]
+#[ignore = "needs node"]
+fn answers_that_wait_for_a_sleeping_asker_are_dropped_too() {
+    let world = world();
+    let relay = world.relay();
+    let [desk, laptop] = world.account(&relay, ["desk", "laptop"]);
+    let mut phone = Phone::pair(&desk.invite("phone").1, "iPhone");
+    desk.run(&["work", "start", "Deploy", "--id", "deploy"]);
+    let mut asker = desk.spawn(&["work", "ask", "To production?", "--id", "deploy", "--wait"]);
+    let _requester = desk.spawn(&["secrets", "request", "TOKEN", "--reason", "To deploy"]);
+    let ask = phone.view("board", |rows| rows[0]["phase"] == "needs_you")[0]["asks"][0]["id"].take();
+    let card = eventually("the card arrives", || laptop.json(&["secrets", "requests"])[0].get("id").cloned());
+    sync(&[&desk, &laptop]);
+    desk.stop();
+    phone.call("work.answer", json!({"id": "deploy", "ask": ask, "text": "yes"})).unwrap();
+    phone.call("secrets.answer", json!({"id": card, "choice": "decline"})).unwrap();
+
+    let dropped = laptop.json(&["devices", "remove", "iPhone", "--yes"])["dropped"].take();
+
+    assert_eq!(dropped, json!(["an answer in row `deploy`", "an answer to a request for a secret"]));
+    desk.up();
+    sync(&[&laptop, &desk]);
+    assert_eq!(desk.json(&["secrets", "requests"])[0]["id"], card);
+    desk.run(&["work", "answer", "--id", "deploy", "no"]);
+    assert_eq!(asker.line(), "no");
 }
 
 /// A stopped machine, whose phone has since answered its question and changed a setting.

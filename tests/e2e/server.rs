@@ -73,7 +73,7 @@ fn a_backup_restores_what_it_held_and_the_machines_bring_the_rest() {
 
 #[test]
 fn a_removed_machine_that_starts_first_after_a_restore_is_refused() {
-    for how in ["by the command", "by hand", "to nothing"] {
+    for how in ["by hand", "by the command", "to nothing"] {
         let (mut relay, backup, [desk, stolen]) = with_a_backup_from_before_a_removal();
         let database = relay.data().join("relay.db");
         if how == "by the command" {

@@ -178,3 +178,30 @@ fn the_time_that_a_removed_device_was_back_in_runs_from_the_restore() {
         });
     }
 }
+
+#[test]
+fn an_asker_takes_no_answer_from_a_device_that_it_is_removing() {
+    block_on(async {
+        let mut cluster = Cluster::new(1, 1).await;
+        let phone = cluster.pair_phone(0).await.unwrap();
+        cluster.must(0, "work.start", json!({"id": "row", "title": "Ship it"})).await;
+        let question =
+            json!({"id": "row", "ask": "ask", "text": "Deploy?", "waiter": {"pid": 1, "birth": "then"}});
+        cluster.must(0, "work.ask", question).await;
+        cluster.settle().await;
+        cluster.command(phone, "work.answer", json!({"id": "row", "ask": "ask", "text": "yes"}));
+        cluster.settle().await;
+        cluster.cut_off(0, true).await;
+
+        let id = cluster.phones[phone].id();
+        cluster.must(0, "devices.bar", json!({"id": id})).await;
+
+        assert_eq!(cluster.must(0, "work.take", json!({"id": "row", "asks": ["ask"]})).await, "notYet");
+        cluster.cut_off(0, false).await;
+        cluster.settle().await;
+        assert_eq!(
+            cluster.must(0, "devices.dropped", json!({"id": id})).await,
+            json!(["an answer in row `row`"])
+        );
+    });
+}

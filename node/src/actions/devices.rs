@@ -251,9 +251,7 @@ pub(crate) async fn usurped(
 /// This machine has removed a device from the roster, or renewed the keys after it left.
 pub(crate) async fn removed(cx: &mut Context<'_>, device: DeviceId, removal: Removal) -> Result<()> {
     let name = name(cx, &device.to_string()).await?;
-    let mut dropped: Vec<_> = removal.dropped.into_values().collect();
-    dropped.sort();
-    dropped.dedup();
+    let dropped = Vec::from_iter(removal.dropped);
     let mut body = String::new();
     if !dropped.is_empty() {
         body = format!("What it left waiting was dropped: {}.", dropped.join("; "));

@@ -7,6 +7,7 @@ mod dispatch;
 mod error;
 mod expiry;
 pub mod ids;
+pub(crate) mod leftovers;
 pub mod linked_files;
 pub mod notifications;
 pub mod pairing;

@@ -26,7 +26,7 @@ impl Session {
                 Mail::Result(_) => continue,
                 Mail::Command(command) => match self.open_command(state, &command) {
                     Some(command) if state.account.shuns(command.author) => {
-                        removal::drop_command(state, id, &command).await?;
+                        removal::drop_command(state, &command).await?;
                     }
                     Some(command) => result = viewers::execute(state, &command).await?,
                     None => {}
@@ -34,10 +34,10 @@ impl Session {
                 Mail::Dropped(command) => {
                     if let Some(command) = self.open_command(state, &command) {
                         removal::reopen(state, command.author);
-                        removal::drop_command(state, id, &command).await?;
+                        removal::drop_command(state, &command).await?;
                     }
                 }
-                Mail::Departure(departure) => removal::take_departure(state, id, &departure),
+                Mail::Departure(departure) => removal::take_departure(state, &departure),
                 Mail::Absent(device) => arrival::strike_off(state, device).await?,
                 Mail::Outcomes(outcomes) => {
                     let mut cx = Context::new(state, Caller::Node);

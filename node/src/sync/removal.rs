@@ -4,15 +4,13 @@
 //! commands is run. Once the roster has it, the relay reports what it held of the device. A barrier later that
 //! report is whole, and the person is told.
 
-use belfry_domain::text;
-use belfry_sync_proto::{Departure, DeviceId, Opened, Token};
+use belfry_sync_proto::{Departure, DeviceId, Opened};
 use jiff::SignedDuration;
-use serde_json::Value;
 
 use super::session::Session;
 use crate::{
     StoreError,
-    actions::{ActionError, Caller, Context, devices},
+    actions::{ActionError, Caller, Context, devices, leftovers},
     engine::State,
     viewers,
 };
@@ -33,6 +31,9 @@ impl Session {
             return Ok(());
         }
         self.changes.reported = None;
+        let mut cx = Context::new(state, Caller::Node);
+        leftovers::drop_answers(&mut cx).await.or_else(ActionError::or_default)?;
+        cx.finish().await?;
         for (device, removal) in std::mem::take(&mut state.account.removals) {
             let mut cx = Context::new(state, Caller::Node);
             devices::removed(&mut cx, device, removal).await.or_else(ActionError::or_default)?;
@@ -51,17 +52,17 @@ pub(super) fn reopen(state: &mut State, device: DeviceId) {
 }
 
 /// Notes a command that will never be run.
-pub(super) async fn drop_command(state: &mut State, mail: Token, command: &Opened) -> Result<(), StoreError> {
+pub(super) async fn drop_command(state: &mut State, command: &Opened) -> Result<(), StoreError> {
     let Some((method, params)) = viewers::unperformed(state, command).await? else { return Ok(()) };
     if let Some(removal) = state.account.removals.get_mut(&command.author) {
         let params = serde_json::from_str(params.get()).unwrap_or_default();
-        removal.dropped.extend(describe(&method, &params).map(|what| (mail, what)));
+        removal.dropped.extend(leftovers::describe(&method, &params));
         state.save_account();
     }
     Ok(())
 }
 
-pub(super) fn take_departure(state: &mut State, mail: Token, departure: &Departure) {
+pub(super) fn take_departure(state: &mut State, departure: &Departure) {
     let back_in_for = time_back_in(departure, state.account.barred_at.get(&departure.device).copied());
     if back_in_for.is_some() {
         reopen(state, departure.device);
@@ -70,8 +71,8 @@ pub(super) fn take_departure(state: &mut State, mail: Token, departure: &Departu
     removal.back_in_for = back_in_for.or(removal.back_in_for);
     match departure.codes {
         0 => {}
-        1 => _ = removal.dropped.insert(mail, "a pairing code".into()),
-        codes => _ = removal.dropped.insert(mail, format!("{codes} pairing codes")),
+        1 => _ = removal.dropped.insert("a pairing code".into()),
+        codes => _ = removal.dropped.insert(format!("{codes} pairing codes")),
     }
     state.save_account();
 }
@@ -88,18 +89,6 @@ fn time_back_in(departure: &Departure, barred_at: Option<i64>) -> Option<SignedD
     };
     let length = SignedDuration::from_millis(departure.time.saturating_sub(restored_at));
     (departure.connected_at? >= restored_at).then_some(length)
-}
-
-/// `None` for what an app sends by itself. No value is quoted, since any may be a secret.
-fn describe(method: &str, params: &Value) -> Option<String> {
-    let quote = |text: &str| format!("`{}`", text::one_line(&text::clip(text, 60, 240)));
-    Some(match (method, params["id"].as_str(), params["key"].as_str()) {
-        ("presence.touch" | "push.received", ..) => return None,
-        ("work.answer", Some(row), _) => format!("an answer in row {}", quote(row)),
-        ("secrets.answer", ..) => "an answer to a request for a secret".into(),
-        (_, Some(subject), _) | (_, _, Some(subject)) => format!("{} of {}", quote(method), quote(subject)),
-        _ => quote(method),
-    })
 }
 
 /// More than this machine's reckoning of the relay's clock is out by.

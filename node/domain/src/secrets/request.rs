@@ -63,8 +63,8 @@ impl<Sealed: Serialize + DeserializeOwned> Answer<Sealed> {
         fields.get("answer")
     }
 
-    pub fn give(self) -> Edit {
-        Edit::new().set("answer", self)
+    pub fn give(self, by: &str) -> Edit {
+        Edit::new().set("answer", self).set("answeredBy", by)
     }
 }
 
@@ -77,6 +77,11 @@ impl Outcome {
     pub fn close(self) -> Edit {
         Edit::new().set("outcome", self).forget("answer")
     }
+}
+
+/// The device whose answer waits for the asking machine.
+pub fn answerer(fields: &Fields) -> Option<String> {
+    fields.get("answeredBy").filter(|_| shelf(fields) == ANSWERED)
 }
 
 /// Opens the card again after an answer that the asking machine could not use.

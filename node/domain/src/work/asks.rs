@@ -279,6 +279,11 @@ impl Ask<'_> {
         Ok(Edit::new().set(self.answers_key() + by, text).and(self.work.wake()).and(self.work.unsettle()))
     }
 
+    /// Takes back the answer of the device `by`.
+    pub fn retract(self, by: &str) -> Edit {
+        Edit::new().forget(self.answers_key() + by)
+    }
+
     /// The answer for the waiting process, and the record that it was handed over.
     pub fn deliver(self) -> Option<(String, Edit)> {
         let Answer { text, by, .. } = self.accepted()?;

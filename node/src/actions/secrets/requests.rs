@@ -13,7 +13,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{sealing, vault::Slot};
-use crate::actions::{Access, Action, ActionError, Context, Query, Result, devices, notifications};
+use crate::actions::{
+    Access, Action, ActionError, Caller, Context, Query, Result, devices, leftovers, notifications,
+};
 
 /// What a device needs to show a request and to seal its answer.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -144,7 +146,8 @@ impl Action for Answer {
             (SecretChoice::Keep, _) => request::Answer::Keep,
             (SecretChoice::Decline, _) => request::Answer::Decline,
         };
-        cx.edit(KIND, &id, answer.give()).await?;
+        let by = if let Caller::Viewer(viewer) = cx.caller() { viewer } else { cx.me() };
+        cx.edit(KIND, &id, answer.give(&by.to_string())).await?;
         sealing::note_recipient(cx, card.machine_id.parse().map_err(ActionError::invalid)?).await?;
         if card.machine_id == cx.me().to_string() && take(cx, &id).await?.is_none() {
             return Err(ActionError::invalid("the value was not sealed to the card's key and label"));
@@ -229,6 +232,7 @@ pub(super) async fn drop_answers_for(cx: &mut Context<'_>, machines: &[String]) 
 
 /// Acts on the answer to a request of this machine's, if there is one, and gives the outcome.
 async fn take(cx: &mut Context<'_>, id: &str) -> Result<Option<Outcome>> {
+    leftovers::drop_answer_to_request(cx, id).await?;
     let fields = cx.fields(KIND, id).await?;
     let request = request::Request::read(&fields).filter(|request| request.machine == cx.me().to_string());
     let (None, Some(request), Some(answer)) =

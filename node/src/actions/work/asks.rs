@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{change, find, here, present, revise};
-use crate::actions::{Access, Action, ActionError, Caller, Context, Result, presence};
+use crate::actions::{Access, Action, ActionError, Caller, Context, Result, leftovers, presence};
 
 /// Raises a row's hand.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -112,6 +112,7 @@ impl Action for Take {
     type Output = Taken;
 
     async fn run(self, cx: &mut Context<'_>) -> Result<Taken> {
+        leftovers::drop_answers_in_row(cx, &self.id).await?;
         let fields = cx.fields(KIND, &self.id).await?;
         let (mut answers, mut edit) = (Vec::new(), Edit::new());
         for (index, id) in self.asks.iter().enumerate() {
