@@ -160,9 +160,10 @@ fn a_joiner_whose_inviter_has_gone_says_so_and_finishes_later() {
 
     assert!(b.fail(&["join", &link]).contains("run the same command again"));
     a.up();
-    b.run(&["join", &link]);
+    b.run(&["setup", &link, "--yes", "--skip", "service,hooks"]);
 
     b.run(&["work", "show", "row"]);
+    b.run(&["join", &link]);
 }
 
 /// Has the machine added, and returns the welcome that it never hears of.

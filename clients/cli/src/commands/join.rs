@@ -43,20 +43,20 @@ impl Join {
         if !cli.run(account::JoinedWith { code: code.to_string() })? {
             enter(cli.client()?, &relay, &code, self.name)?;
         }
-        let node = cli.client()?;
-        let mut onlooker = Client::new(node.online()?.home().clone());
-        let fetched = progress::while_showing(
-            || {
-                format!(
-                    "Fetched {} changes",
-                    onlooker.run(status::Show {}).map_or(0, |status| status.received)
-                )
-            },
-            || fetch(node),
-        );
-        fetched.context("the join is not over; once the other machine is up, run the same command again")?;
-        node.run(status::Show {})
+        finish_joining(cli)?;
+        cli.run(status::Show {})
     }
+}
+
+/// Fetches the account's data and hands over this machine's, unless that is done.
+pub(super) fn finish_joining(cli: &mut Invocation) -> Result<()> {
+    let node = cli.client()?.online()?;
+    let mut onlooker = Client::new(node.home().clone());
+    let fetched = progress::while_showing(
+        || format!("Fetched {} changes", onlooker.run(status::Show {}).map_or(0, |status| status.received)),
+        || fetch(node),
+    );
+    fetched.context("the join is not over; run the same command again to finish it")
 }
 
 /// Has the inviter add this machine, and puts it in the account.
@@ -76,13 +76,17 @@ fn enter(node: &mut Client, relay: &RelayAddress, code: &Code, name: Option<Stri
     node.run(admission?)
 }
 
-/// Waits for as long as the relay is there.
+/// Waits for as long as the relay is there and data moves.
 fn fetch(node: &mut Client) -> Result<()> {
-    let began = Instant::now();
+    let (mut counts, mut moved_at) = ((0, 0), Instant::now());
     loop {
-        let outcome = node.run(account::Arrive {});
-        if outcome.is_ok() || began.elapsed() > LONGEST_FETCH || !node.run(status::Show {})?.connected {
-            return outcome;
+        let Err(error) = node.run(account::Arrive {}) else { return Ok(()) };
+        let status = node.run(status::Show {})?;
+        if counts != (status.received, status.pending) {
+            (counts, moved_at) = ((status.received, status.pending), Instant::now());
+        }
+        if !status.connected || moved_at.elapsed() > LONGEST_STALL {
+            return Err(error);
         }
     }
 }
@@ -92,5 +96,5 @@ pub(super) fn parse_link(typed: &str) -> Result<Link> {
     Ok(typed.trim().trim_matches(['\'', '"', '<', '>']).parse()?)
 }
 
-/// A large account over a slow line.
-const LONGEST_FETCH: Duration = Duration::from_secs(600);
+/// The largest entry over a slow line.
+const LONGEST_STALL: Duration = Duration::from_secs(50);

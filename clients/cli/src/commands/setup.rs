@@ -19,7 +19,7 @@ use serde::Serialize;
 
 use super::{
     hooks::Installation,
-    join::{Join, parse_link},
+    join::{Join, finish_joining, parse_link},
     pair::{Kind, Pair},
     push::{Push, verdict, was_taken},
     relay, runtime, service,
@@ -126,7 +126,9 @@ impl Setup {
             given => given.clone(),
         };
         match (typed.as_deref().map(parse_link).transpose()?, typed) {
-            (Some(Link::Pair { relay, .. }), _) if relay.hosts == before.relay && !is_alone => {}
+            (Some(Link::Pair { relay, .. }), _) if relay.hosts == before.relay && !is_alone => {
+                finish_joining(cli)?
+            }
             (Some(Link::Signup { relay, .. }), _) if relay.hosts == before.relay => {}
             (Some(Link::Pair { .. }), Some(link)) => drop(Join { link, name: self.name.clone() }.join(cli)?),
             (Some(link), _) if is_alone => {
