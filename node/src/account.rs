@@ -43,6 +43,9 @@ pub(crate) struct Account {
     pub(crate) hosting: bool,
     /// A former relay that has not been told of the move, and when to stop trying.
     pub(crate) farewell: Option<(RelayAddress, Timestamp)>,
+    /// The identity that the former relay knows, if this is a copy that has since taken its own.
+    #[serde(default)]
+    pub(crate) farewell_as: Option<Identity>,
     pub(crate) ending: Option<Ending>,
 }
 
@@ -94,6 +97,7 @@ impl Account {
             signup: None,
             hosting: false,
             farewell: None,
+            farewell_as: None,
             ending: None,
         }
     }
@@ -116,6 +120,10 @@ impl Account {
     /// Whether the device is off the roster, and the person has been told.
     pub(crate) fn is_rid_of(&self, device: DeviceId) -> bool {
         self.roster.removed().contains(&device) && !self.removals.contains_key(&device)
+    }
+
+    pub(crate) fn end_farewell(&mut self) {
+        (self.farewell, self.farewell_as) = (None, None);
     }
 
     pub(crate) fn is_alone(&self) -> bool {

@@ -109,6 +109,7 @@ impl HomeLock {
             platform: std::env::consts::OS.to_owned(),
             socket: self.home.socket()?.to_string_lossy().into_owned(),
             storage_key: self.storage_key()?,
+            thresholds: crate::Thresholds::default(),
             birthplace: Birthplace {
                 machine: machine_uid::get().ok().map(|id| fingerprint(id.as_bytes())),
                 path: fingerprint(path.as_os_str().as_encoded_bytes()),

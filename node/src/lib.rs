@@ -14,9 +14,11 @@ mod replica;
 pub mod serve;
 mod store;
 mod sync;
+mod thresholds;
 pub mod viewers;
 
 pub use engine::Engine;
 pub use home::{Home, HomeError, HomeLock};
 pub use replica::Changed;
 pub use store::{Name, Store, StoreError};
+pub use thresholds::Thresholds;

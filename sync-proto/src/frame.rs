@@ -117,6 +117,11 @@ pub enum RelayFrame {
         welcome: Blob,
         roster: Vec<Signed>,
     },
+    /// The account has reached its quota. From an unacknowledged append on, this connection's entries are passed
+    /// over. A checkpoint that fits takes the place of the whole log.
+    Full {
+        quota: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,5 @@
 //! Checkpoints, and the quota that they keep an account within.
 
-use std::time::Duration;
-
 use belfry_relay::session::Input;
 use belfry_sync_proto::{Cursor, DeviceFrame, Purpose, Refusal, Role, limits::BATCH_BYTES};
 
@@ -84,24 +82,21 @@ pub(crate) async fn a_full_account_can_still_remove_a_device_and_make_room(mut s
     let covers = stage.write(desk, &text).await;
     stage.relay.store.set_quota(stage.account.roster.account(), Some(5_000)).await.unwrap();
     stage.write(desk, "too much").await;
-    assert_eq!(stage.heard(desk), ["yours 0", "CheckpointWanted"]);
+    assert_eq!(stage.heard(desk), ["yours 0", "Full { quota: 5000 }"]);
     let removal = stage.account.remove(PHONE);
     stage.send(desk, DeviceFrame::Extend(removal)).await;
     assert_eq!(stage.heard(desk), ["roster 6"]);
-    stage.wait(Duration::from_secs(30)).await;
-    assert!(matches!(stage.refusal(desk), Refusal::OverLimit(why) if why.contains("5000 bytes")));
 
-    // A checkpoint that is itself too large still lets one entry in, and so a later and smaller checkpoint.
-    let desk = stage.resume(DESK, Some(covers)).await;
     checkpoint(&mut stage, desk, &[&text], covers).await;
-    let covers = stage.write(desk, "deletions").await;
     stage.write(desk, "passed over").await;
+    assert_eq!(stage.heard(desk), [""; 0], "a checkpoint that does not fit changes nothing");
+
     checkpoint(&mut stage, desk, &["small"], covers).await;
     assert!(matches!(stage.refusal(desk), Refusal::Unavailable(_)));
-    let desk = stage.resume(DESK, Some(covers)).await;
+    assert_eq!(reading(&mut stage, Some(covers)).await, ["UnknownCursor"], "it may hold what the log lacks");
+    let desk = stage.connect(DESK).await;
     stage.write(desk, "again").await;
-    stage.write(desk, "and more").await;
-    assert_eq!(reading(&mut stage, None).await, ["chunk small", "again", "and more"]);
+    assert_eq!(reading(&mut stage, None).await, ["chunk small", "again"]);
 }
 
 async fn chunk(stage: &mut Stage, desk: Peer, index: u32, text: &str) {

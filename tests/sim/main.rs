@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic as the test itself may")]
 
+mod deletions;
 mod membership;
+mod quota;
 mod seeds;
 mod stories;

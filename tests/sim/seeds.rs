@@ -1,4 +1,4 @@
-//! Random runs. `BELFRY_SEEDS=0..20000 cargo test --release --test sim quick` runs other seeds.
+//! Random runs. `BELFRY_SEEDS=0..20000 cargo test --profile sim -p belfry-tests --test sim quick` runs other seeds.
 
 use std::{ops::Range, panic::catch_unwind};
 
@@ -12,18 +12,6 @@ fn a_quick_set_keeps_every_promise() {
     });
     let seeds: Range<u64> = chosen.unwrap_or(0..100);
     assert_eq!(failing(seeds), [0; 0]);
-}
-
-/// A checkpoint at the old relay cut short the notice of a move, and the mover took that for its answer.
-#[test]
-fn seeds_that_found_a_fault() {
-    assert_eq!(failing([7087, 8375, 15201, 15216, 18027, 19438]), [0; 0]);
-}
-
-/// In each a relay forgets a machine, which joins again. The quick set has no such run.
-#[test]
-fn seeds_that_forget_a_machine() {
-    assert_eq!(failing([831, 1217, 1572]), [0; 0]);
 }
 
 #[test]

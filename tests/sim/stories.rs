@@ -2,11 +2,7 @@
 
 use belfry_tests::sim::{Cluster, Device, block_on};
 use jiff::SignedDuration;
-use rand::{
-    SeedableRng,
-    distr::{Alphanumeric, SampleString},
-    rngs::StdRng,
-};
+use rand::{SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
 async fn row(cluster: &mut Cluster, machine: usize) -> Value {
@@ -165,14 +161,15 @@ fn an_entry_that_only_a_reader_still_has_reaches_everyone() {
 
 #[test]
 fn a_resumed_snapshot_and_its_original_both_count() {
-    // The snapshot's clock is set, either way, or else it only finds its connection dead.
+    // The snapshot's clock is set, either way, or else it finds its connection dead.
     for jump in [60, -60, 0] {
         block_on(async {
             let mut cluster = Cluster::new(1, 1).await;
             let twin = cluster.add_twin(0).await;
-            cluster.drain().await;
             cluster.machines[twin].skew = SignedDuration::from_secs(jump);
-            cluster.cut_off(twin, jump == 0).await;
+            if jump == 0 {
+                cluster.cut_off(twin, true).await;
+            }
             for machine in [0, twin] {
                 cluster.must(machine, "usage.record", json!({"usd": "1"})).await;
             }
@@ -183,6 +180,78 @@ fn a_resumed_snapshot_and_its_original_both_count() {
             }
         });
     }
+}
+
+#[test]
+fn a_clone_that_has_no_sign_of_being_one_loses_no_write_and_costs_none() {
+    for first in [0, 1] {
+        block_on(async {
+            let mut cluster = Cluster::new(1, 1).await;
+            let twin = cluster.add_twin(0).await;
+            for machine in [first, 1 - first] {
+                let id = format!("by-{machine}");
+                cluster.must(machine, "work.start", json!({"id": id, "title": "Mine"})).await;
+                cluster.must(machine, "work.ask", json!({"id": "before", "ask": id, "text": "Mine?"})).await;
+                cluster.drain().await;
+            }
+            // Enough to end generations, and to raise the horizon over all that the two have written.
+            for step in 0..300 {
+                cluster.must(0, "work.note", json!({"id": "before", "text": step.to_string()})).await;
+                cluster.drain().await;
+            }
+
+            cluster.cut_off(twin, false).await;
+            cluster.settle().await;
+
+            for machine in [0, twin] {
+                assert_eq!(cluster.must(machine, "work.list", json!({})).await.as_array().unwrap().len(), 3);
+                let row = cluster.must(machine, "work.show", json!({"id": "before"})).await;
+                assert_eq!(row["asks"].as_array().unwrap().len(), 2, "m{first} first: {row}");
+            }
+        });
+    }
+}
+
+#[test]
+fn a_clock_that_was_briefly_wrong_dates_only_the_writes_of_that_time() {
+    block_on(async {
+        let mut cluster = Cluster::new(1, 1).await;
+        let mut years = Vec::new();
+        for (id, hours) in [("before", 0), ("during", 24 * 365), ("after", 0)] {
+            cluster.machines[0].skew = SignedDuration::from_hours(hours);
+            let row = cluster.must(0, "work.start", json!({"id": id, "title": id})).await;
+            years.push(row["updatedAt"].as_str().unwrap()[..4].to_owned());
+        }
+        assert_eq!(years, ["2027", "2028", "2027"]);
+    });
+}
+
+#[test]
+fn a_result_that_is_too_large_is_never_a_null() {
+    block_on(async {
+        let (mut cluster, _) = with_a_question().await;
+        for key in 0..15 {
+            cluster
+                .must(
+                    0,
+                    "settings.set",
+                    json!({"key": format!("custom.k{key}"), "value": "x".repeat(10_000)}),
+                )
+                .await;
+        }
+        cluster.settle().await;
+        let all = cluster.command(0, "settings.list", json!({}));
+        let one = cluster.command(0, "settings.get", json!({"key": "custom.k0"}));
+        cluster.settle().await;
+        assert_eq!(cluster.phones[0].results[&all]["error"]["code"], 5);
+        assert_eq!(cluster.phones[0].results[&one]["result"]["value"], "x".repeat(10_000));
+
+        let repeat = cluster.phones[0].frame(one, &mut StdRng::seed_from_u64(1)).unwrap();
+        cluster.send_from(Device::Phone(0), repeat);
+        cluster.settle().await;
+        let error = &cluster.phones[0].results[&one]["error"];
+        assert!(error["code"] == 5 && error["message"].as_str().unwrap().contains("carried out"), "{error}");
+    });
 }
 
 #[test]
@@ -197,29 +266,6 @@ fn what_a_machine_has_read_survives_its_crash() {
         cluster.restart(1, None).await;
 
         assert_eq!(row(&mut cluster, 1).await["title"], "Seen");
-    });
-}
-
-#[test]
-fn a_backlog_larger_than_the_quota_goes_through_if_the_data_fits() {
-    block_on(async {
-        let mut cluster = Cluster::new(1, 2).await;
-        cluster.set_quota(0, Some(1 << 20)).await;
-        cluster.cut_off(0, true).await;
-        // More than may be in flight at once, and too random to compress.
-        let rng = &mut StdRng::seed_from_u64(1);
-        let mut value = String::new();
-        for _ in 0..400 {
-            value = Alphanumeric.sample_string(rng, 30_000);
-            cluster.must(0, "settings.set", json!({"key": "custom.large", "value": value})).await;
-        }
-
-        cluster.cut_off(0, false).await;
-        for _ in 0..10 {
-            cluster.settle().await;
-        }
-        assert_eq!(status(&mut cluster, 0).await["pending"], 0);
-        assert!(cluster.must(1, "settings.get", json!({"key": "custom.large"})).await["value"] == value);
     });
 }
 

@@ -76,7 +76,9 @@ export class Source extends EventTarget {
    * @param {Command} command
    * @param {Pick<Command, "result" | "error">} outcome
    */
-  finish(command, { result, error }) {
+  finish(command, { result, error: fault }) {
+    // The views show what it did, so a command that succeeded needs no result.
+    const error = fault?.code === RESULT_WITHHELD ? undefined : fault;
     this.commands.set(
       command.id,
       Object.assign(command, { state: "done", finishedAt: Date.now(), result, error }),
@@ -88,5 +90,7 @@ export class Source extends EventTarget {
   }
 }
 
+/** The error that says a command was carried out, and its result was too large to send or keep. */
+const RESULT_WITHHELD = 5;
 /** Enough to show how each recent answer fared. */
 const RESULTS_KEPT = 50;

@@ -6,6 +6,8 @@ use crate::{Edit, Fields, text};
 
 /// One document for each device, under its id. It outlives the membership, so that old rows keep a name.
 pub const KIND: &str = "device";
+/// A viewer's latest commands and their results, under its id.
+pub const COMMANDS_KIND: &str = "commands";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {

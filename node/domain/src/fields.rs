@@ -60,7 +60,7 @@ impl Fields {
         self.cells.values().map(|cell| cell.stamp).max()
     }
 
-    pub fn cells(&self) -> impl ExactSizeIterator<Item = (&Arc<str>, &Cell)> {
+    pub fn cells(&self) -> impl ExactSizeIterator<Item = (&Arc<str>, &Cell)> + Clone {
         self.cells.iter()
     }
 

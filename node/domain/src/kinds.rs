@@ -51,6 +51,7 @@ pub const RETENTION: &[Retention] = &[
     Retention { kind: delivery::KIND, shelf: delivery::WAITING, keep: 20_000 },
     Retention { kind: delivery::KIND, shelf: delivery::ENDED, keep: 1000 },
     Retention { kind: delivery::KIND, shelf: delivery::SUPPRESSED, keep: 500 },
+    Retention { kind: delivery::KIND, shelf: delivery::UNCLAIMED, keep: 5000 },
     // A deletion is kept long enough for every machine that had the secret to hear of it.
     Retention { kind: secrets::KIND, shelf: secrets::GONE, keep: 1000 },
     Retention { kind: secrets::request::KIND, shelf: secrets::request::CLOSED, keep: 100 },
@@ -64,4 +65,15 @@ pub const RETENTION: &[Retention] = &[
 /// Whether a machine that joins an account only fills the keys that the account has not set.
 pub fn yields_on_join(kind: &str) -> bool {
     [crate::settings::KIND, crate::linked::KIND].contains(&kind)
+}
+
+/// Whether a field that a deletion took returns with its document, when an edit that the deletion had not seen
+/// brings that back. A field that can also be dropped by itself never does: a question that was over would be open.
+pub fn comes_back(kind: &str, key: &str) -> bool {
+    match kind {
+        work::KIND => !work::ASK_KEYS.iter().any(|prefix| key.starts_with(prefix)),
+        secrets::request::KIND => key != "answer",
+        secrets::KIND | crate::settings::KIND | crate::linked::KIND | crate::devices::COMMANDS_KIND => false,
+        _ => true,
+    }
 }

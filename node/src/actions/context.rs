@@ -21,7 +21,7 @@ use crate::{
 pub struct Context<'a> {
     pub(super) state: &'a mut State,
     caller: Caller,
-    documents: BTreeMap<Name, (Arc<Fields>, Stamp)>,
+    documents: BTreeMap<Name, (Arc<Fields>, Vec<Stamp>)>,
     locals: BTreeMap<String, Option<Arc<str>>>,
     alerts: Vec<String>,
     errand: Option<(Errand, Duration)>,
@@ -60,6 +60,10 @@ impl<'a> Context<'a> {
     /// Names this stretch of the node's running. No other machine, run, copy or restored backup has the same.
     pub fn writer(&self) -> u64 {
         self.state.replica.writer()
+    }
+
+    pub(crate) fn thresholds(&self) -> &crate::Thresholds {
+        &self.state.machine.thresholds
     }
 
     pub fn identity(&self) -> &Identity {
@@ -128,7 +132,8 @@ impl<'a> Context<'a> {
             return Err(ActionError::Invalid(format!("an id may have at most {} bytes", limits::ID_BYTES)));
         }
         let (name, before) = (Name::new(kind, id), self.fields(kind, id).await?);
-        let floor = self.documents.get(&name).map_or(0, |(_, stamp)| stamp.micros);
+        let floor =
+            self.documents.get(&name).and_then(|(_, stamps)| stamps.last()).map_or(0, |stamp| stamp.micros);
         let stamp = self.state.replica.stamp(&name, floor).await?;
         let mut fields = Fields::clone(&before);
         if !fields.apply(edit, stamp) {
@@ -145,7 +150,9 @@ impl<'a> Context<'a> {
             )));
         }
         let fields = Arc::new(fields);
-        self.documents.insert(name, (fields.clone(), stamp));
+        let (held, stamps) = self.documents.entry(name).or_default();
+        *held = fields.clone();
+        stamps.push(stamp);
         Ok(fields)
     }
 
@@ -190,8 +197,8 @@ impl<'a> Context<'a> {
     /// Lets the writes take effect, and returns the errand if there is one.
     pub(crate) async fn finish(self) -> Result<Option<(Errand, Duration)>, StoreError> {
         let replica = &mut self.state.replica;
-        for (name, (fields, stamp)) in self.documents {
-            replica.write(name, fields, stamp).await?;
+        for (name, (fields, stamps)) in self.documents {
+            replica.write(name, fields, &stamps).await?;
         }
         // A private value is local, and may change while its document does not.
         if self.locals.keys().any(|key| key.starts_with("secrets/")) {

@@ -46,6 +46,8 @@ impl Fault {
     pub const FORBIDDEN: i32 = 2;
     pub const CONFLICT: i32 = 3;
     pub const UNREACHABLE: i32 = 4;
+    /// A viewer's command succeeded, and its result could not be sent.
+    pub const RESULT_WITHHELD: i32 = 5;
 }
 
 impl ActionError {
@@ -55,7 +57,7 @@ impl ActionError {
 
     /// For work that the node does unasked: only a failing store is worth failing the step for.
     pub(crate) fn or_default<T: Default>(self) -> Result<T, StoreError> {
-        tracing::warn!(error = %self.unless_store()?, "skipped some of the node's own work");
+        tracing::error!(error = %self.unless_store()?, "skipped some of the node's own work");
         Ok(T::default())
     }
 

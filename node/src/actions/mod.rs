@@ -138,6 +138,7 @@ pub static ACTIONS: &[Listing] = &[
     Listing::of::<status::CheckStore>(),
     Listing::of::<status::Show>(),
     Listing::of::<status::SyncWait>(),
+    Listing::of::<status::Unsent>(),
     Listing::of::<usage::Check>(),
     Listing::of::<usage::Graphs>(),
     Listing::of::<usage::Ledger>(),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Access, Action, Context, Result, devices, push};
 use crate::{
+    Name,
     engine::Transport,
     replica::WAITING,
     sync::{Errand, NO_RELAY, SET_ASIDE},
@@ -22,6 +23,8 @@ pub struct Status {
     pub transport: Option<Transport>,
     /// Why it is not connected, and what to do about it.
     pub problem: Option<String>,
+    /// Why the relay takes no more changes, while the account is full.
+    pub no_room: Option<String>,
     /// Whether this machine has been put out of its account.
     pub removed: bool,
     /// The relay's addresses. Empty until the account has one.
@@ -77,6 +80,7 @@ impl Action for Show {
                 (None, None) => Some(NO_RELAY.into()),
                 (None, Some(_)) => network.problem.clone(),
             },
+            no_room: network.no_room.clone(),
             removed: account.ending.is_some(),
             relay: relay.map(|relay| relay.hosts.clone()).unwrap_or_default(),
             relay_pin: relay.and_then(|relay| relay.pin).map(|pin| pin.to_string()),
@@ -91,6 +95,28 @@ impl Action for Show {
             waiting,
             warnings,
         })
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct UnsentThing {
+    /// Such as `work` or `settings`.
+    pub kind: String,
+    pub id: String,
+}
+
+/// Lists what has changed on this machine, and the relay has not acknowledged.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Unsent {}
+
+impl Action for Unsent {
+    const NAME: &str = "sync.unsent";
+    const ACCESS: Access = Access::Local;
+    type Output = Vec<UnsentThing>;
+
+    async fn run(self, cx: &mut Context<'_>) -> Result<Vec<UnsentThing>> {
+        let names = cx.state.replica.unsent().await?;
+        Ok(names.into_iter().map(|Name { kind, id }| UnsentThing { kind, id }).collect())
     }
 }
 

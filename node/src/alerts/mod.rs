@@ -5,7 +5,10 @@
 
 mod target;
 
+use std::sync::Arc;
+
 use belfry_domain::{
+    Fields,
     notifications::{
         self, Admission, Channel, Notification, Ring, Situation, Storm, Suppression,
         delivery::{self, Decided, Delivery, Plan, Progress, State},
@@ -77,7 +80,7 @@ pub(crate) async fn orders(cx: &mut Context<'_>, alerts: &[String]) -> Result<Ve
     };
     let calm = batch.storm;
     for (intent, id) in intents {
-        if batch.is_full() {
+        if batch.is_full(cx) {
             intent.leave(cx, id);
         } else if intent == Intent::Cancel {
             batch.cancel(cx, id, &routes).await?;
@@ -123,6 +126,20 @@ pub(crate) async fn resend_waiting(cx: &mut Context<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// This machine's own open questions have come from the relay, so it has lost them in a crash or a restore. It may
+/// have lost their alerts before it could send them.
+pub(crate) fn ring_for_own(cx: &mut Context<'_>, arrivals: &[(String, Arc<Fields>)]) {
+    let me = cx.me().to_string();
+    // Most are another machine's, and need not be parsed.
+    for (id, fields) in
+        arrivals.iter().filter(|(_, fields)| fields.cells().any(|(_, cell)| cell.json.contains(&me)))
+    {
+        if Notification::read(fields).is_some_and(|it| it.machine == me && it.is_question() && !it.read) {
+            Intent::Ring.leave(cx, id);
+        }
+    }
 }
 
 /// Every route under its id, but for those of phones that have left the account.
@@ -189,8 +206,8 @@ struct Batch {
 
 impl Batch {
     /// The rest then goes with the next entry, since the relay refuses an oversized one for good.
-    fn is_full(&self) -> bool {
-        self.orders.len() >= ORDERS_PER_ENTRY
+    fn is_full(&self, cx: &Context<'_>) -> bool {
+        self.orders.len() >= cx.thresholds().push_orders_per_entry
     }
 
     async fn ring(
@@ -326,6 +343,4 @@ fn category(notification: &Notification) -> Category {
     }
 }
 
-/// With one more notification's worth, at the largest size, they fit a frame beside the largest entry.
-const ORDERS_PER_ENTRY: usize = 400;
 const STORM: &str = "notifications/storm";

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    Changed,
+    Changed, Thresholds,
     actions::{Caller, Reply},
 };
 
@@ -21,6 +21,7 @@ pub struct Machine {
     pub socket: String,
     pub storage_key: Key,
     pub birthplace: Birthplace,
+    pub thresholds: Thresholds,
 }
 
 /// Where a home folder is, so that a copy of it can tell that it is one.
@@ -51,7 +52,7 @@ pub struct Moment {
     pub seed: [u8; 32],
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Input {
     Call(Call),
     /// A connection is open. No output of the same step is meant for an earlier one.
@@ -65,7 +66,7 @@ pub enum Input {
     Tick,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Call {
     /// Chosen by the caller, and repeated in the reply.
     pub id: u64,

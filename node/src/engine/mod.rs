@@ -7,7 +7,7 @@
 mod io;
 mod state;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use belfry_sync_proto::{DeviceId, Identity, Key, RelayAddress};
 use rand::{SeedableRng, rngs::StdRng};
@@ -40,7 +40,7 @@ impl Engine {
     /// The first opening makes this machine's identity and an account of its own.
     pub async fn open(store: Store, machine: Machine, moment: Moment) -> Result<Self, StoreError> {
         let mut rng = StdRng::from_seed(moment.seed);
-        let mut replica = Replica::open(store, &mut rng).await?;
+        let mut replica = Replica::open(store, machine.thresholds, &mut rng).await?;
         replica.begin(moment.now, &mut rng);
         let stored = state::stored_account(&mut replica).await?;
         let is_new = stored.is_none();
@@ -70,9 +70,9 @@ impl Engine {
         }
         Ok(Self {
             watched: false,
+            expiry: Expiry::new(state.machine.thresholds),
             state,
             sync: Sync::default(),
-            expiry: Expiry::default(),
             commit_at: None,
             rest_at: None,
         })
@@ -80,7 +80,7 @@ impl Engine {
 
     pub async fn step(&mut self, inputs: Vec<Input>, moment: Moment, emit: &mut (dyn FnMut(Output) + Send)) {
         self.state.begin(moment);
-        let calls: Vec<_> = inputs
+        let mut calls: Vec<_> = inputs
             .iter()
             .filter_map(|input| if let Input::Call(call) = input { Some(call.id) } else { None })
             .collect();
@@ -91,7 +91,7 @@ impl Engine {
         {
             self.recover(Vec::new(), error, emit).await;
         }
-        match self.try_step(inputs, emit).await {
+        match self.try_step(inputs, &mut calls, emit).await {
             Ok(news) => {
                 // Watchers first: whoever has the reply may rely on their having been told.
                 news.into_iter().for_each(|news| emit(Output::News(news.into())));
@@ -122,12 +122,17 @@ impl Engine {
     }
 
     /// Stores what could wait, and closes the database.
-    pub async fn close(mut self) -> Result<(), StoreError> {
+    pub async fn close(self) -> Result<(), StoreError> {
+        self.stop().await?.close().await
+    }
+
+    /// Stores what could wait, and gives the database back.
+    pub async fn stop(mut self) -> Result<Store, StoreError> {
         self.expiry.sweep(&mut self.state).await?;
         if !self.state.replica.is_committed() {
             self.state.replica.commit().await?;
         }
-        self.state.replica.store.close().await
+        Ok(self.state.replica.store)
     }
 
     /// The database as a crash would leave it now, for [`Store::in_memory`].
@@ -135,9 +140,15 @@ impl Engine {
         self.state.replica.store.image().await
     }
 
+    /// Runs a script on the database behind the engine's back, as the simulator does to make commits fail.
+    pub async fn tamper(&mut self, sql: &'static str) -> Result<(), StoreError> {
+        self.state.replica.store.tamper(sql).await
+    }
+
     async fn try_step(
         &mut self,
         inputs: Vec<Input>,
+        unanswered: &mut Vec<u64>,
         emit: &mut (dyn FnMut(Output) + Send),
     ) -> Result<Option<News>, StoreError> {
         let is_busy = inputs.iter().any(|input| !matches!(input, Input::Tick));
@@ -152,14 +163,24 @@ impl Engine {
                 Input::Frame(frame) => self.sync.receive(&mut self.state, frame).await?,
                 Input::Disconnected(reason) => self.sync.disconnected(&mut self.state, reason),
                 Input::FarewellSaid => {
-                    self.state.account.farewell = None;
+                    self.state.account.end_farewell();
                     self.state.save_account();
                 }
                 Input::Tick => {}
             }
         }
+        let has_calls = !requests.is_empty();
         self.perform(requests).await?;
-        self.expiry.sweep(&mut self.state).await?;
+        // What has read only committed data stands even if the rest of the step finds the disk full.
+        if has_calls && !self.state.replica.has_unstored() && !self.state.replica.must_commit() {
+            let answered: BTreeSet<_> = self.state.replies.iter().map(|(id, _)| *id).collect();
+            unanswered.retain(|id| !answered.contains(id));
+            self.state.replies.drain(..).for_each(|(id, reply)| emit(Output::Reply(id, reply)));
+        }
+        // A read takes nothing away, so what it has shown can be acted on.
+        if !has_calls || self.state.replica.has_own_writes() {
+            self.expiry.sweep(&mut self.state).await?;
+        }
         self.sync.advance(&mut self.state).await?;
         if !self.state.signals.is_empty() {
             self.state.signals.drain(..).for_each(&mut *emit);
@@ -238,7 +259,8 @@ impl Engine {
             self.state.account = account;
         }
         self.sync.abandon(&mut self.state, error.to_string());
-        (self.expiry, self.commit_at, self.rest_at) = (Expiry::default(), None, None);
+        (self.expiry, self.commit_at, self.rest_at) =
+            (Expiry::new(self.state.machine.thresholds), None, None);
         self.state.signals.clear();
         emit(Output::HangUp);
         calls.extend(self.state.replies.drain(..).map(|(id, _)| id));

@@ -44,6 +44,8 @@ pub(crate) struct Network {
     pub(crate) transport: Option<Transport>,
     /// Why it does not.
     pub(crate) problem: Option<String>,
+    /// Why it takes no more changes, while the account is full.
+    pub(crate) no_room: Option<String>,
     pub(crate) presence: BTreeMap<DeviceId, Presence>,
     /// How far this machine's clock is ahead of the relay's.
     pub(crate) clock_skew: Option<SignedDuration>,
@@ -58,6 +60,7 @@ impl State {
         let expected = self.now.saturating_add(moment.uptime - self.uptime).unwrap_or(self.now);
         (self.now, self.uptime, self.rng) = (moment.now, moment.uptime, StdRng::from_seed(moment.seed));
         self.replica.begin(moment.now, &mut self.rng);
+        self.replica.set_connected(self.network.transport.is_some());
         if moment.now.duration_since(expected).unsigned_abs() > CLOCK_JUMP {
             self.replica.renew_writer();
         }

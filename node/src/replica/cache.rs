@@ -7,8 +7,8 @@ use std::{
 
 use belfry_domain::{Fields, kinds::Filing};
 
-use super::{document::Document, limits};
-use crate::store::Name;
+use super::document::Document;
+use crate::{Thresholds, store::Name};
 
 #[derive(Default)]
 pub(super) struct Cache {
@@ -46,21 +46,27 @@ impl Cache {
         self.documents.insert(name, Cached { document, stored, filed: None, last_use: self.uses });
     }
 
+    pub(super) fn insert_if_missing(&mut self, name: &Name, document: Document) {
+        if !self.has(name) {
+            self.insert(name.clone(), document);
+        }
+    }
+
     /// Once the cache is over its limit, drops the least recently used documents that the database has.
-    pub(super) fn trim(&mut self, unstored: &BTreeSet<Name>) {
-        if self.uses - self.uses_at_trim < USES_PER_TRIM {
+    pub(super) fn trim(&mut self, unstored: &BTreeSet<Name>, thresholds: &Thresholds) {
+        if self.uses - self.uses_at_trim < thresholds.uses_per_trim {
             return;
         }
         self.uses_at_trim = self.uses;
         let mut weight: usize = self.documents.values().map(|cached| cached.document.weight()).sum();
-        if weight <= limits::CACHE_BYTES {
+        if weight <= thresholds.cache_bytes {
             return;
         }
         let mut ages: Vec<_> =
             self.documents.values().map(|cached| (cached.last_use, cached.document.weight())).collect();
         ages.sort_unstable();
         let oldest_kept = ages.into_iter().find_map(|(last_use, own_weight)| {
-            let fits = weight <= limits::CACHE_BYTES * 3 / 4;
+            let fits = weight <= thresholds.cache_bytes * 3 / 4;
             weight -= own_weight;
             fits.then_some(last_use)
         });
@@ -68,9 +74,6 @@ impl Cache {
         self.documents.retain(|name, cached| cached.last_use >= oldest_kept || unstored.contains(name));
     }
 }
-
-/// Weighing the cache takes longer than a write does.
-const USES_PER_TRIM: u64 = 512;
 
 #[cfg(test)]
 mod tests {
@@ -83,9 +86,9 @@ mod tests {
         names.iter().for_each(|name| cache.insert(name.clone(), Document::default()));
         cache.get(&names[0]);
 
-        cache.trim(&[names[1].clone()].into());
+        cache.trim(&[names[1].clone()].into(), &Thresholds::default());
 
         assert_eq!([0, 1, 2, 49_999].map(|row| cache.has(&names[row])), [true, true, false, true]);
-        assert!(cache.documents.len() * Document::default().weight() <= limits::CACHE_BYTES);
+        assert!(cache.documents.len() * Document::default().weight() <= Thresholds::default().cache_bytes);
     }
 }

@@ -1,24 +1,28 @@
 //! Moving the replica's changes into its store, and its cache back out of memory.
 
+use std::sync::Arc;
+
 use belfry_domain::{
     Fields,
     kinds::{self, Filing},
 };
 use belfry_sync_proto::{digest, encode};
 
-use super::{Cache, Changed, Locals, Outbox, PROGRESS, Replica, WAITING, limits, local_json};
+use super::{Cache, Changed, Horizon, Locals, Outbox, PROGRESS, Replica, WAITING, Writer, local_json};
 use crate::store::{Batch, Name, Store, StoreError};
 
 impl Replica {
     /// Whether there is anything that a crash must not lose. Acknowledgements and a few merges can wait:
     /// forgetting them only has entries sent twice.
     pub(crate) fn must_commit(&self) -> bool {
-        self.has_own_writes() || self.store.has_staged() || self.unstored.len() > limits::UNSTORED_MERGES
+        self.has_own_writes()
+            || self.store.has_staged()
+            || self.unstored.len() > self.thresholds.unstored_merges
     }
 
     /// Whether a crash now would take back something that a read can see.
     pub(crate) fn has_unstored(&self) -> bool {
-        self.has_own_writes() || !self.unstored.is_empty()
+        self.has_own_writes() || !self.unstored.is_empty() || self.horizon.has_unstored()
     }
 
     pub(crate) fn is_committed(&self) -> bool {
@@ -26,6 +30,17 @@ impl Replica {
             && !self.store.has_staged()
             && self.progress == self.committed
             && self.outbox.tally == self.committed.outbox
+    }
+
+    pub(crate) fn has_changed(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    /// The documents of a kind that this step has brought from the relay, and that were not here before.
+    pub(crate) fn arrivals(&mut self, kind: &str) -> Vec<(String, Arc<Fields>)> {
+        let of_kind = self.changed.range(Name::new(kind, "")..).take_while(|(name, _)| name.kind == kind);
+        let new = of_kind.filter(|(_, changed)| !changed.local && changed.before.is_empty());
+        new.map(|(name, _)| (name.id.clone(), self.cache.get(name).document.fields().clone())).collect()
     }
 
     /// The documents whose fields have changed since the last call. A commit forgets them.
@@ -51,27 +66,30 @@ impl Replica {
     pub(crate) async fn recover(&mut self) {
         self.store.roll_back().await;
         self.progress = self.committed.clone();
-        self.outbox = Outbox::new(self.progress.outbox);
+        self.outbox = Outbox::new(self.progress.outbox, self.thresholds);
         self.locals = Locals::default();
         self.secret_changes += 1;
         self.cache = Cache::default();
+        self.horizon = Horizon::default();
         self.unsealed.clear();
         self.alerts.clear();
         self.unstored.clear();
         self.changed.clear();
         self.no_longer_owed.clear();
         // A forgotten write may have been sent, and this writer's next would not follow it.
-        self.renew_writer();
+        self.writer = Writer::new(&mut self.rng);
     }
 
     /// Keeps the cache within its limit. Call it between steps.
     pub(crate) fn trim_cache(&mut self) {
-        self.cache.trim(&self.unstored);
+        self.cache.trim(&self.unstored, &self.thresholds);
+        self.horizon.trim(self.thresholds.page_writers as usize);
     }
 
     /// Frees what an idle node does not need. The replica must be committed.
     pub(crate) async fn rest(&mut self) -> Result<(), StoreError> {
         self.cache = Cache::default();
+        self.horizon.trim(0);
         self.locals.forget_read();
         self.store.shrink().await
     }
@@ -99,7 +117,7 @@ impl Replica {
         self.store.stage(batch).await
     }
 
-    fn has_own_writes(&self) -> bool {
+    pub(crate) fn has_own_writes(&self) -> bool {
         !self.unsealed.is_empty()
             || !self.alerts.is_empty()
             || !self.no_longer_owed.is_empty()
@@ -111,12 +129,12 @@ impl Replica {
         self.seal();
         let mut batch = Batch::default();
         let names = std::mem::take(&mut self.unstored);
-        let (mut refiled, mut in_place) = (Vec::new(), Vec::new());
+        let (mut refiled, mut in_place, mut erased) = (Vec::new(), Vec::new(), Vec::new());
         for name in &names {
             let cached = self.cache.get(name);
             let (fields, waiting) = (cached.document.fields().clone(), cached.document.is_waiting());
             let (old_fields, was_waiting) = std::mem::replace(&mut cached.stored, (fields.clone(), waiting));
-            let record = cached.document.record();
+            let (record, is_blank) = (cached.document.record(), cached.document.is_blank());
             let sum = &mut self.progress.digest;
             *sum = sum.wrapping_sub(hash(name, &old_fields)).wrapping_add(hash(name, &fields));
             if waiting != was_waiting {
@@ -125,6 +143,11 @@ impl Replica {
                     waiting.then(|| local_json(&())),
                 );
             }
+            if is_blank {
+                self.cache.get(name).filed = None;
+                erased.push(name);
+                continue;
+            }
             let filing = self.file(name, &fields);
             let filed = self.cache.get(name).filed.replace(filing.clone());
             if filed.as_ref() == Some(&filing) { &mut in_place } else { &mut refiled }
@@ -132,13 +155,9 @@ impl Replica {
         }
         batch.put_documents(&refiled);
         batch.rewrite_documents(&in_place);
+        batch.erase_documents(&erased);
         batch.settle_owed(&std::mem::take(&mut self.no_longer_owed));
-        for (kind, fresh) in
-            self.tombstones.iter_mut().filter(|(_, fresh)| **fresh >= limits::WRITES_PER_SWEEP)
-        {
-            batch.prune(kind, Store::DELETED, limits::TOMBSTONES);
-            *fresh = 0;
-        }
+        self.horizon.store(&mut batch);
         self.outbox.store(&mut batch);
         self.locals.store(&mut batch);
         batch
@@ -148,8 +167,7 @@ impl Replica {
         if !fields.is_empty() {
             return kinds::file(&name.kind, fields);
         }
-        // The first tombstone of a run prunes too, or a node that restarts often never would.
-        *self.tombstones.entry(name.kind.clone()).or_insert(limits::WRITES_PER_SWEEP) += 1;
+        self.tombstones.add(&name.kind);
         Filing { shelf: Store::DELETED, rank: self.now.as_microsecond(), ..Filing::default() }
     }
 }

@@ -3,18 +3,19 @@
 //! A document lives through **generations**, each an Automerge document of its own. Deleting it, forgetting
 //! some of its fields or shedding a long history all begin the next generation from the fields that remain,
 //! and a tombstone is just a generation with none. The highest generation wins. Whoever holds a field that it
-//! lacks, and that its author had not seen, **carries** the field into it as a new change, so an edit is never
-//! lost to a deletion that did not know of it.
+//! lacks, and has not [`dropped`](super::dropped), **carries** the field into it as a new change, so an edit is
+//! never lost to a deletion that did not know of it.
 
 use std::{cmp::Ordering, sync::Arc};
 
-use belfry_domain::{Cell, Fields, Stamp};
+use belfry_domain::{Cell, Edit, Fields, Stamp};
 use belfry_sync_proto::{Blob, decode, encode};
 use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Damage,
+    dropped::{Keys, Witness},
     history::{Change, History, Merged},
     limits,
     seen::Seen,
@@ -29,19 +30,66 @@ pub(super) struct Document {
     sealed: Arc<Fields>,
     /// An encoded [`History`], which reads never need.
     history: Blob,
-    /// The history has failed, so the next generation must be built from the fields.
-    broken: bool,
+    /// The history has failed or been overruled, so the next generation must be built from the fields.
+    must_renew: bool,
+}
+
+/// Another machine's copy of a document, or one change to it.
+pub(super) enum Incoming {
+    Change { generation: u64, change: Box<Change> },
+    Whole(Document),
+}
+
+/// What the two machines of a merge have seen, beyond what their copies remember.
+#[derive(Clone, Copy)]
+pub(super) struct Horizons<'a> {
+    pub(super) ours: &'a Seen,
+    pub(super) theirs: &'a Seen,
+    /// Ours has set a change aside, so one that depends on a change that is missing must wait for it.
+    pub(super) has_gaps: bool,
 }
 
 /// What a merge has shown about the copy that came in.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Incoming {
+pub(super) enum Verdict {
     /// It was a single change, or lacks something that we hold.
     Partial,
     /// It holds all that we do.
     Complete,
-    /// It is alive in a generation that we know to be deleted.
-    Deleted,
+    /// It is of an older generation, and holds something that has been dropped since.
+    Stale,
+}
+
+impl Incoming {
+    pub(super) fn change(generation: u64, change: &[u8]) -> Result<Self, Damage> {
+        if generation > limits::GENERATION {
+            return Err(Damage::new("a generation out of range"));
+        }
+        Ok(Self::Change { generation, change: Change::parse(change)?.into() })
+    }
+
+    pub(super) fn whole(record: Record) -> Result<Self, Damage> {
+        let document = Document::from_record(record)?;
+        let newest =
+            document.fields().newest().unwrap_or_default().micros.max(document.summary.seen.newest());
+        if newest > limits::STAMP || document.summary.generation > limits::GENERATION {
+            return Err(Damage::new("a stamp or generation out of range"));
+        }
+        Ok(Self::Whole(document))
+    }
+
+    /// Every write that it holds or claims to have seen.
+    pub(super) fn stamps(&self) -> Vec<Stamp> {
+        match self {
+            Self::Change { change, .. } => change.cells.iter().map(|(_, cell)| cell.stamp).collect(),
+            Self::Whole(document) => document
+                .fields()
+                .cells()
+                .map(|(_, cell)| cell.stamp)
+                .chain(document.seen().stamps())
+                .collect(),
+        }
+    }
 }
 
 impl Document {
@@ -54,8 +102,18 @@ impl Document {
         Ok(decode::<Summary>(summary).map_err(Damage::new)?.fields)
     }
 
+    /// What a stored document has seen, if it is a tombstone and waits for nothing.
+    pub(super) fn tombstone_in(summary: &[u8]) -> Option<Seen> {
+        let Summary { fields, seen, waiting, .. } = decode(summary).ok()?;
+        (fields.is_empty() && !waiting).then_some(seen)
+    }
+
     pub(super) fn fields(&self) -> &Arc<Fields> {
         &self.summary.fields
+    }
+
+    pub(super) fn seen(&self) -> &Seen {
+        &self.summary.seen
     }
 
     /// The lowest time that a write must bear to come after all that this document has seen.
@@ -67,7 +125,7 @@ impl Document {
         self.summary.waiting
     }
 
-    /// Whether nothing was ever written to it.
+    /// Whether nothing was ever written to it, or it has been pruned.
     pub(super) fn is_blank(&self) -> bool {
         self.summary.generation == 0 && self.history.is_empty() && self.fields().is_empty()
     }
@@ -77,31 +135,54 @@ impl Document {
         2 * self.history.len() + 1024
     }
 
-    pub(super) fn write(&mut self, fields: Arc<Fields>, stamp: Stamp) {
-        self.trim_seen();
+    pub(super) fn write(&mut self, fields: Arc<Fields>, stamps: &[Stamp]) {
         self.summary.fields = fields;
-        self.summary.seen.extend([stamp]);
+        self.summary.seen.extend(stamps.iter().copied());
     }
 
-    /// Starts over in the first generation with stamps that lose to any others.
-    pub(super) fn yield_to_others(&mut self, writer: u64) {
-        let stamp = Stamp { micros: 0, writer };
+    /// Leaves past writers to the horizon. Those of the fields stay, so that a deletion names what it took.
+    pub(super) fn trim_seen(&mut self, keep: usize, horizon: &Seen) {
+        let Summary { fields, seen, .. } = &mut self.summary;
+        if !fields.is_empty() {
+            let cells = self.sealed.cells().chain(fields.cells());
+            seen.trim(&cells.map(|(_, cell)| cell.stamp.writer).collect(), keep, horizon);
+        }
+    }
+
+    /// Starts over in the first generation with a stamp that loses to any other.
+    pub(super) fn yield_to_others(&mut self, stamp: Stamp) {
         let mut fields = Fields::default();
         for (key, cell) in self.fields().cells() {
             fields.resolve(key.clone(), vec![Cell { stamp, json: cell.json.clone() }]);
         }
         *self = Self::default();
-        self.write(fields.into(), stamp);
+        self.write(fields.into(), &[stamp]);
     }
 
-    /// Moves what was written or carried since the last call into the history, and returns what to send.
-    pub(super) fn seal(&mut self, rng: &mut impl Rng) -> Option<Content> {
-        if !self.broken && Arc::ptr_eq(&self.sealed, self.fields()) {
+    /// Gives another writer the writes that follow `last`, each at its own time. Returns their new stamps.
+    pub(super) fn reassign(&mut self, last: Stamp, writer: u64) -> Vec<Stamp> {
+        let mut stamps = Vec::new();
+        for (key, cell) in self.fields().clone().cells() {
+            if cell.stamp.writer == last.writer && cell.stamp.micros > last.micros {
+                let cell = Cell { stamp: Stamp { writer, ..cell.stamp }, json: cell.json.clone() };
+                stamps.push(cell.stamp);
+                Arc::make_mut(&mut self.summary.fields).resolve(key.clone(), vec![cell]);
+            }
+        }
+        self.summary.seen.cut_back(last);
+        self.summary.seen.extend(stamps.iter().copied());
+        stamps
+    }
+
+    /// Moves what was written or carried since the last call into the history, and returns what to send. A
+    /// generation ends after about `changes`.
+    pub(super) fn seal(&mut self, changes: u64, rng: &mut impl Rng) -> Option<Content> {
+        if !self.must_renew && Arc::ptr_eq(&self.sealed, self.fields()) {
             return None;
         }
         let forgets = self.sealed.cells().any(|(key, _)| self.fields().cell(key).is_none());
-        let history = History::decode(&self.history).ok().filter(|_| !self.broken && !forgets);
-        let Some(history) = history.filter(|history| !self.has_outgrown_its_fields(history)) else {
+        let history = History::decode(&self.history).ok().filter(|_| !self.must_renew && !forgets);
+        let Some(history) = history.filter(|history| !self.has_outgrown_its_fields(history, changes)) else {
             self.begin_generation(rng);
             return Some(Content::Whole(self.record()));
         };
@@ -116,66 +197,116 @@ impl Document {
         Record { summary: encode(&self.summary).into(), history: self.history.clone() }
     }
 
-    /// The document must be sealed. On an error its fields are as they were.
-    pub(super) fn merge(&mut self, content: Content) -> Result<Incoming, Damage> {
-        self.trim_seen();
-        match content {
-            Content::Change { generation, change } => {
-                self.merge_change(generation, Change::parse(&change)?).map(|()| Incoming::Partial)
+    /// The document must be sealed.
+    pub(super) fn merge(
+        &mut self,
+        kind: &str,
+        incoming: Incoming,
+        horizons: Horizons,
+    ) -> Result<Verdict, Damage> {
+        match incoming {
+            Incoming::Change { generation, change } => {
+                self.merge_change(kind, generation, *change, horizons).map(|()| Verdict::Partial)
             }
-            Content::Whole(record) => self.merge_whole(Self::from_record(record)?),
+            Incoming::Whole(other) => self.merge_whole(kind, other, horizons),
         }
     }
 
-    fn merge_change(&mut self, generation: u64, change: Change) -> Result<(), Damage> {
-        match generation.cmp(&self.summary.generation) {
-            Ordering::Less => _ = self.carry(change.cells.iter().map(|(key, cell)| (key, cell))),
-            Ordering::Equal => self.apply(change)?,
-            Ordering::Greater if generation > limits::GENERATION => {
-                return Err(Damage::new("a generation out of range"));
-            }
-            Ordering::Greater => {
-                let mut next = Self::default();
-                next.summary.generation = generation;
-                next.apply(change)?;
-                std::mem::swap(self, &mut next);
-                self.carry_from(&next);
+    /// The keys that `other` has dropped, on a machine with this horizon.
+    pub(super) fn dropped_by(&self, kind: &str, other: &Self, horizon: &Seen) -> Keys {
+        other.witness(horizon).has_dropped(kind, self.summary.generation, self.fields().cells())
+    }
+
+    pub(super) fn forget(&mut self, keys: &Keys) {
+        if !keys.is_empty() {
+            let edit = keys.iter().fold(Edit::new(), |edit, key| edit.forget(&**key));
+            Arc::make_mut(&mut self.summary.fields).apply(edit, Stamp::default());
+        }
+    }
+
+    fn witness<'a>(&'a self, horizon: &'a Seen) -> Witness<'a> {
+        let Summary { generation, fields, seen, waiting } = &self.summary;
+        // A change that waits is behind the horizon, yet not in the fields.
+        Witness {
+            generation: *generation,
+            fields,
+            seen,
+            horizon: if *waiting { Seen::NONE } else { horizon },
+        }
+    }
+
+    fn merge_change(
+        &mut self,
+        kind: &str,
+        generation: u64,
+        change: Change,
+        horizons: Horizons,
+    ) -> Result<(), Damage> {
+        let written = change.cells.clone();
+        let cells = written.iter().map(|(key, cell)| (key, cell));
+        let dropped = self.witness(horizons.ours).has_dropped(kind, generation, cells.clone());
+        if generation >= self.summary.generation && dropped.is_empty() {
+            self.apply_in(generation, change)?;
+            // With no gap, what it depends on was deleted, and its tombstone has been pruned.
+            if !self.is_waiting() || horizons.has_gaps {
+                return Ok(());
             }
         }
+        self.overrule(generation);
+        self.carry(cells, &dropped);
         Ok(())
     }
 
-    fn merge_whole(&mut self, mut other: Self) -> Result<Incoming, Damage> {
-        let newest = other.fields().newest().unwrap_or_default().micros.max(other.summary.seen.newest());
-        if newest > limits::STAMP || other.summary.generation > limits::GENERATION {
-            return Err(Damage::new("a stamp or generation out of range"));
+    fn merge_whole(&mut self, kind: &str, mut other: Self, horizons: Horizons) -> Result<Verdict, Damage> {
+        let we_dropped = other.dropped_by(kind, self, horizons.ours);
+        let they_dropped = self.dropped_by(kind, &other, horizons.theirs);
+        let order = other.summary.generation.cmp(&self.summary.generation);
+        if order == Ordering::Less || !we_dropped.is_empty() {
+            self.overrule(other.summary.generation);
+            self.carry_from(&other, &we_dropped);
+            self.forget(&they_dropped);
+            let is_stale = order == Ordering::Less && !we_dropped.is_empty();
+            return Ok(if is_stale { Verdict::Stale } else { Verdict::Partial });
         }
-        let complete = match other.summary.generation.cmp(&self.summary.generation) {
-            Ordering::Less => {
-                self.carry_from(&other);
-                if self.fields().is_empty() && !other.fields().is_empty() {
-                    return Ok(Incoming::Deleted);
-                }
-                false
-            }
-            Ordering::Equal if !self.is_blank() => self.merge_history(&other)?,
-            _ => {
-                std::mem::swap(self, &mut other);
-                !self.carry_from(&other)
-            }
+        let is_complete = if order == Ordering::Equal && !self.is_blank() {
+            let has_all_changes = self.merge_history(&other)?;
+            self.forget(&they_dropped);
+            has_all_changes
+        } else {
+            std::mem::swap(self, &mut other);
+            !self.carry_from(&other, &they_dropped)
         };
-        Ok(if complete { Incoming::Complete } else { Incoming::Partial })
+        Ok(if is_complete { Verdict::Complete } else { Verdict::Partial })
+    }
+
+    /// Makes sure that this copy ends in a later generation than `other`, whose history it will not take.
+    fn overrule(&mut self, other: u64) {
+        if other >= self.summary.generation {
+            (self.summary.generation, self.must_renew) = (other, true);
+        }
+    }
+
+    fn apply_in(&mut self, generation: u64, change: Change) -> Result<(), Damage> {
+        if generation == self.summary.generation {
+            return self.apply(change);
+        }
+        let mut next = Self::default();
+        next.summary.generation = generation;
+        next.apply(change)?;
+        std::mem::swap(self, &mut next);
+        self.carry_from(&next, &Keys::new());
+        Ok(())
     }
 
     fn apply(&mut self, change: Change) -> Result<(), Damage> {
-        let mut history = self.or_broken(History::decode(&self.history))?;
+        let mut history = self.or_renew(History::decode(&self.history))?;
         let stamps: Vec<_> = change.cells.iter().map(|(_, cell)| cell.stamp).collect();
         if !self.is_waiting() && history.extend(&change) {
             let fields = Arc::make_mut(&mut self.summary.fields);
             change.cells.into_iter().for_each(|(key, cell)| fields.resolve(key, vec![cell]));
             (self.sealed, self.history) = (self.fields().clone(), history.encode());
         } else if !history.repeats(&change) {
-            let merged = self.or_broken(history.apply(change))?;
+            let merged = self.or_renew(history.apply(change))?;
             self.take(merged);
         }
         if !self.is_waiting() {
@@ -187,9 +318,9 @@ impl Document {
     /// Says whether the other copy had all of ours.
     fn merge_history(&mut self, other: &Self) -> Result<bool, Damage> {
         let (theirs, mut ours) =
-            (History::decode(&other.history)?, self.or_broken(History::decode(&self.history))?);
+            (History::decode(&other.history)?, self.or_renew(History::decode(&self.history))?);
         if !ours.has_same_changes(&theirs) {
-            let merged = self.or_broken(ours.merge(&theirs))?;
+            let merged = self.or_renew(ours.merge(&theirs))?;
             ours = self.take(merged);
         }
         self.summary.seen.extend(other.summary.seen.stamps());
@@ -204,39 +335,27 @@ impl Document {
     }
 
     /// The fault may lie in our own history. If not, a new generation does no harm.
-    fn or_broken<T>(&mut self, outcome: Result<T, Damage>) -> Result<T, Damage> {
-        outcome.inspect_err(|_| self.broken = true)
+    fn or_renew<T>(&mut self, outcome: Result<T, Damage>) -> Result<T, Damage> {
+        outcome.inspect_err(|_| self.must_renew = true)
     }
 
-    /// A tombstone keeps its writers, since they are all that it has.
-    fn trim_seen(&mut self) {
-        let Summary { fields, seen, .. } = &mut self.summary;
-        if !fields.is_empty() {
-            seen.trim(self.sealed.cells().chain(fields.cells()).map(|(_, cell)| cell));
-        }
-    }
-
-    fn carry_from(&mut self, older: &Self) -> bool {
-        let carried = self.carry(older.fields().cells());
-        self.summary.seen.extend(older.summary.seen.stamps());
+    fn carry_from(&mut self, other: &Self, dropped: &Keys) -> bool {
+        let carried = self.carry(other.fields().cells(), dropped);
+        self.summary.seen.extend(other.summary.seen.stamps());
         carried
     }
 
-    /// Takes the cells of an older generation that this one has not seen, and says whether there were any.
-    fn carry<'a>(&mut self, cells: impl Iterator<Item = (&'a Arc<str>, &'a Cell)>) -> bool {
-        let cells: Vec<_> = cells.collect();
-        let is_news = |(key, cell): &(&Arc<str>, &Cell)| match self.fields().cell(key) {
-            Some(ours) => ours < cell,
-            None => !self.summary.seen.covers(cell.stamp),
-        };
-        // One unseen edit brings a deleted document back with all its fields, not only the edited ones.
-        let revives = self.fields().is_empty() && cells.iter().any(is_news);
-        let news: Vec<_> = cells.iter().filter(|cell| revives || is_news(cell)).collect();
-        for (key, cell) in &news {
-            Arc::make_mut(&mut self.summary.fields).resolve((*key).clone(), vec![(*cell).clone()]);
+    /// Takes the cells that beat ours and were not `dropped`. Says whether there were any.
+    fn carry<'a>(&mut self, cells: impl Iterator<Item = (&'a Arc<str>, &'a Cell)>, dropped: &Keys) -> bool {
+        let mut carried = false;
+        for (key, cell) in cells {
+            if self.fields().cell(key) < Some(cell) && !dropped.contains(key) {
+                Arc::make_mut(&mut self.summary.fields).resolve(key.clone(), vec![cell.clone()]);
+                carried = true;
+            }
+            self.summary.seen.extend([cell.stamp]);
         }
-        self.summary.seen.extend(cells.iter().map(|(_, cell)| cell.stamp));
-        !news.is_empty()
+        carried
     }
 
     /// `None` if no field differs from the history.
@@ -264,8 +383,8 @@ impl Document {
     }
 
     /// Storing and merging cost in proportion to the history, and a new generation to the fields.
-    fn has_outgrown_its_fields(&self, history: &History) -> bool {
-        history.changes() >= limits::CHANGES + self.fields().cells().len() as u64 / 8
+    fn has_outgrown_its_fields(&self, history: &History, changes: u64) -> bool {
+        history.changes() >= changes + self.fields().cells().len() as u64 / 8
             || self.history.len()
                 > limits::HISTORY_SLACK + 2 * limits::size(self.fields()) + 128 * self.fields().cells().len()
     }

@@ -7,14 +7,19 @@
 mod cache;
 mod commit;
 mod document;
+mod dropped;
 mod history;
+mod horizon;
 pub(crate) mod limits;
 mod locals;
+mod merge;
 mod outbox;
 mod seen;
 #[cfg(test)]
 mod tests;
+mod tombstones;
 mod update;
+mod writer;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,23 +28,32 @@ use std::{
 };
 
 use belfry_domain::{Fields, Stamp};
-use belfry_sync_proto::{Cursor, Token, limits::BATCH_BYTES};
+use belfry_sync_proto::{Cursor, Token};
 use jiff::Timestamp;
-use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rand::{SeedableRng, rngs::StdRng};
 use serde::{Deserialize, Serialize};
 
 use self::{
     cache::Cache,
-    document::{Document, Incoming},
+    document::Document,
+    horizon::Horizon,
     locals::Locals,
     outbox::{Outbox, Tally},
+    tombstones::Tombstones,
     update::Content,
+    writer::Writer,
 };
 pub(crate) use self::{
     locals::{local_json, parse_local},
+    merge::Source,
+    outbox::Parcel,
+    seen::Seen,
     update::Update,
 };
-use crate::store::{Name, Query, Store, StoreError};
+use crate::{
+    Thresholds,
+    store::{Name, Query, Store, StoreError},
+};
 
 /// A document that a commit has changed. A deleted or new one has empty fields on that side.
 #[derive(Clone, Debug)]
@@ -64,7 +78,7 @@ impl Damage {
 
 /// How far this machine has come, stored with every commit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub(crate) struct Progress {
     /// `None` until the machine has read a relay's whole log.
     pub(crate) cursor: Option<Cursor>,
@@ -75,7 +89,12 @@ pub(crate) struct Progress {
     pub(crate) since_checkpoint: u64,
     /// The sum of every live document's hash.
     pub(crate) digest: u64,
+    /// A change was set aside since the log was last read afresh, so no other machine's horizon holds here.
+    pub(crate) has_gaps: bool,
     outbox: Tally,
+    /// This machine's writes that the horizon has yet to be raised over, and how many they are.
+    unannounced: Seen,
+    writes_unannounced: u32,
 }
 
 pub(crate) struct Replica {
@@ -86,31 +105,39 @@ pub(crate) struct Replica {
     /// Rises whenever a secret may have changed, by a write, a merge or a failed commit.
     pub(crate) secret_changes: u64,
     pub(crate) store: Store,
+    pub(crate) thresholds: Thresholds,
     locals: Locals,
     cache: Cache,
+    horizon: Horizon,
     unsealed: BTreeSet<Name>,
     alerts: Vec<String>,
     unstored: BTreeSet<Name>,
     changed: BTreeMap<Name, Changed>,
     no_longer_owed: Vec<Name>,
-    tombstones: BTreeMap<String, u32>,
+    tombstones: Tombstones,
     committed: Progress,
-    clock: Stamp,
+    writer: Writer,
     now: Timestamp,
     rng: StdRng,
 }
 
 impl Replica {
-    pub(crate) async fn open(mut store: Store, rng: &mut StdRng) -> Result<Self, StoreError> {
+    pub(crate) async fn open(
+        mut store: Store,
+        thresholds: Thresholds,
+        rng: &mut StdRng,
+    ) -> Result<Self, StoreError> {
         let progress: Progress =
             store.local(PROGRESS).await?.as_deref().map_or(Ok(Progress::default()), parse_local)?;
         Ok(Self {
-            outbox: Outbox::new(progress.outbox),
+            outbox: Outbox::new(progress.outbox, thresholds),
             committed: progress.clone(),
             progress,
             repairs: 0,
             secret_changes: 0,
             store,
+            thresholds,
+            horizon: Horizon::default(),
             locals: Locals::default(),
             cache: Cache::default(),
             unsealed: BTreeSet::new(),
@@ -118,8 +145,8 @@ impl Replica {
             unstored: BTreeSet::new(),
             changed: BTreeMap::new(),
             no_longer_owed: Vec::new(),
-            tombstones: BTreeMap::new(),
-            clock: Stamp { micros: 0, writer: new_writer(rng) },
+            tombstones: Tombstones::default(),
+            writer: Writer::new(rng),
             now: Timestamp::UNIX_EPOCH,
             rng: StdRng::from_rng(rng),
         })
@@ -131,13 +158,17 @@ impl Replica {
     }
 
     pub(crate) fn writer(&self) -> u64 {
-        self.clock.writer
+        self.writer.id()
     }
 
-    /// Two copies of a running virtual machine would share a writer, and take each other's writes for their own.
-    /// Call this at any sign of having been resumed.
+    /// Call at the start of each step, and when the connection ends. See [`writer`].
+    pub(crate) fn set_connected(&mut self, is_connected: bool) {
+        self.writer.set_connected(is_connected, &mut self.rng);
+    }
+
+    /// Call at any sign that this machine is a copy that has been resumed.
     pub(crate) fn renew_writer(&mut self) {
-        self.clock.writer = new_writer(&mut self.rng);
+        self.writer.renew(&mut self.rng);
     }
 
     /// Brings documents into the cache with one read.
@@ -160,9 +191,7 @@ impl Replica {
 
     /// Spares the read for a name that was just made up.
     pub(crate) fn assume_new(&mut self, name: &Name) {
-        if !self.cache.has(name) {
-            self.cache.insert(name.clone(), Document::default());
-        }
+        self.cache.insert_if_missing(name, Document::default());
     }
 
     /// A document's fields, which are empty if it is deleted or never was.
@@ -187,51 +216,42 @@ impl Replica {
         self.store.count(query).await
     }
 
-    /// A stamp above `floor`, above all that the document has seen, and above this machine's last.
+    /// A stamp for the present time, or else just above `floor` and all that the document has seen.
     pub(crate) async fn stamp(&mut self, name: &Name, floor: u64) -> Result<Stamp, StoreError> {
         let now = u64::try_from(self.now.as_microsecond()).unwrap_or(0);
-        self.clock.micros = now.max(self.clock.micros + 1);
-        let micros = self.document(name).await?.next_micros().max(self.clock.micros).max(floor + 1);
-        Ok(Stamp { micros, ..self.clock })
+        let micros = self.document(name).await?.next_micros().max(now).max(floor + 1);
+        Ok(self.writer.stamp(micros, &mut self.rng))
     }
 
-    /// Replaces a document's fields with ones edited at `stamp`. Empty fields delete it.
+    /// Replaces a document's fields with ones that were edited at these `stamps`. Empty fields delete it.
     pub(crate) async fn write(
         &mut self,
         name: Name,
         fields: Arc<Fields>,
-        stamp: Stamp,
+        stamps: &[Stamp],
     ) -> Result<(), StoreError> {
         self.load([&name]).await?;
-        self.touch(&name, true).write(fields, stamp);
+        self.trim_seen(&name).await?;
+        self.touch(&name, true).write(fields, stamps);
+        for &stamp in stamps {
+            if self.writer.note(stamp, &name, self.outbox.end()) {
+                self.count_own([stamp]);
+            }
+        }
         self.unsealed.insert(name);
         Ok(())
     }
 
-    /// Merges a member's updates, and returns those that it had to set aside.
-    pub(crate) async fn merge(&mut self, updates: Vec<Update>) -> Result<Vec<(Name, Damage)>, StoreError> {
-        self.load(updates.iter().map(|update| &update.name)).await?;
-        let mut damaged = Vec::new();
-        for Update { name, content } in updates {
-            if self.unsealed.remove(&name) {
-                self.seal_one(&name);
-            }
-            let document = self.touch(&name, false);
-            let was_blank = document.is_blank();
-            match document.merge(content) {
-                Ok(Incoming::Complete) if !was_blank => self.no_longer_owed.push(name.clone()),
-                // Its sender missed the tombstone, and so may others that have since pruned it.
-                Ok(Incoming::Deleted) => {
-                    let content = Content::Whole(document.record());
-                    self.outbox.push(Update { name: name.clone(), content });
-                    self.repairs += 1;
-                }
-                Ok(_) => {}
-                Err(damage) => damaged.push((name.clone(), damage)),
-            }
-            self.repairs += u64::from(self.seal_one(&name));
-        }
-        Ok(damaged)
+    /// The relay has the parcels before `end`, which are returned.
+    pub(crate) fn acknowledge(&mut self, end: u64) -> Vec<Parcel> {
+        self.confirm_writes(end);
+        self.outbox.acknowledge(end)
+    }
+
+    /// The connection has outlived the writes in the parcels before `end`.
+    pub(crate) fn confirm_writes(&mut self, end: u64) {
+        let confirmed = self.writer.confirm(end);
+        self.count_own(confirmed);
     }
 
     /// Puts every write so far in the outbox.
@@ -241,8 +261,12 @@ impl Replica {
 
     /// The same, followed by the mail that those writes have dealt with, and each sender's result.
     pub(crate) fn seal_with(&mut self, handled: Vec<(Token, Option<String>)>) {
-        for name in std::mem::take(&mut self.unsealed) {
-            self.seal_one(&name);
+        let written = std::mem::take(&mut self.unsealed);
+        for name in &written {
+            self.seal_one(name);
+        }
+        if !written.is_empty() && self.is_time_to_announce() {
+            self.announce_writes();
         }
         // After the updates, so that no phone is rung for what the relay does not have yet.
         std::mem::take(&mut self.alerts).into_iter().for_each(|notification| self.outbox.alert(notification));
@@ -261,8 +285,8 @@ impl Replica {
     /// One batch of whole documents whose names follow `after`: of all, or of those that the relay is owed.
     pub(crate) async fn page(&mut self, after: &Name, owed: bool) -> Result<Vec<Update>, StoreError> {
         self.stage().await?;
-        let names = self.store.names(after, owed, PAGE_NAMES).await?;
-        let mut room = BATCH_BYTES;
+        let names = self.store.names(after, owed, self.thresholds.page_names).await?;
+        let mut room = self.thresholds.batch_bytes;
         let fitting = names.iter().take_while(|(_, size)| {
             let fits = room > 0;
             room = room.saturating_sub(*size);
@@ -274,6 +298,22 @@ impl Replica {
             .into_iter()
             .map(|(name, record)| Update { name, content: Content::Whole(record) })
             .collect())
+    }
+
+    /// What the documents take, tombstones aside.
+    pub(crate) async fn live_bytes(&mut self) -> Result<u64, StoreError> {
+        self.stage().await?;
+        self.store.live_bytes().await
+    }
+
+    /// The documents with changes that the relay has not acknowledged.
+    pub(crate) async fn unsent(&mut self) -> Result<BTreeSet<Name>, StoreError> {
+        self.stage().await?;
+        self.load_outbox().await?;
+        let owed =
+            self.store.names(&Name::default(), true, u32::MAX).await?.into_iter().map(|(name, _)| name);
+        let changes = self.outbox.from(0).flat_map(|(_, parcel)| parcel.changes());
+        Ok(changes.map(|update| update.name.clone()).chain(owed).collect())
     }
 
     pub(crate) async fn owed(&mut self) -> Result<u64, StoreError> {
@@ -293,9 +333,10 @@ impl Replica {
         let names: Vec<_> =
             names.into_iter().map(|(name, _)| name).filter(|name| yields(&name.kind)).collect();
         self.load(&names).await?;
-        let writer = new_writer(&mut self.rng);
+        let stamp = writer::unused(&mut self.rng);
+        self.count_own([stamp]);
         for name in names {
-            self.touch(&name, false).yield_to_others(writer);
+            self.touch(&name, false).yield_to_others(stamp);
             self.unsealed.insert(name);
         }
         Ok(())
@@ -304,6 +345,29 @@ impl Replica {
     async fn document(&mut self, name: &Name) -> Result<&Document, StoreError> {
         self.load([name]).await?;
         Ok(&self.cache.get(name).document)
+    }
+
+    fn count_own(&mut self, stamps: impl IntoIterator<Item = Stamp>) {
+        for stamp in stamps {
+            self.progress.unannounced.extend([stamp]);
+            self.progress.writes_unannounced += 1;
+        }
+    }
+
+    /// Many writers come sooner than many writes, since every commit stores them and documents wait to drop them.
+    fn is_time_to_announce(&self) -> bool {
+        self.progress.writes_unannounced >= self.thresholds.writes_per_sweep
+            || self.progress.unannounced.stamps().len() > self.thresholds.past_writers
+    }
+
+    /// The document must be loaded.
+    async fn trim_seen(&mut self, name: &Name) -> Result<(), StoreError> {
+        let (document, keep) = (&mut self.cache.get(name).document, self.thresholds.past_writers);
+        if document.seen().stamps().len() > 2 * keep {
+            self.horizon.load(&mut self.store, document.seen().stamps()).await?;
+            document.trim_seen(keep, &self.horizon.known);
+        }
+        Ok(())
     }
 
     /// A loaded document that is about to change.
@@ -325,18 +389,11 @@ impl Replica {
 
     /// Says whether there was anything to send.
     fn seal_one(&mut self, name: &Name) -> bool {
-        let content = self.cache.get(name).document.seal(&mut self.rng);
+        let content = self.cache.get(name).document.seal(self.thresholds.changes, &mut self.rng);
         content.map(|content| self.outbox.push(Update { name: name.clone(), content })).is_some()
     }
-}
-
-/// 49 bits, which take seven bytes to store.
-fn new_writer(rng: &mut StdRng) -> u64 {
-    rng.random::<u64>() >> 15
 }
 
 /// Local keys under this prefix name the documents that hold a change whose dependencies have not arrived.
 pub(crate) const WAITING: &str = "waiting/";
 const PROGRESS: &str = "progress";
-/// About as many of the smallest documents as fill a batch.
-const PAGE_NAMES: u32 = 512;

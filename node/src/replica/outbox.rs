@@ -2,11 +2,14 @@
 
 use std::collections::VecDeque;
 
-use belfry_sync_proto::{Token, decode, encode, limits::BATCH_BYTES};
+use belfry_sync_proto::{Token, decode, encode};
 use serde::{Deserialize, Serialize};
 
-use super::{Update, limits};
-use crate::store::{Batch, Store, StoreError};
+use super::Update;
+use crate::{
+    Thresholds,
+    store::{Batch, Store, StoreError},
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Parcel {
@@ -22,6 +25,15 @@ impl Parcel {
         let results = self.handled.iter().map(|(_, result)| 16 + result.as_ref().map_or(0, String::len));
         self.updates.iter().map(Update::size).chain(results).sum::<usize>() + self.alerts.len() * ALERT_BYTES
     }
+
+    fn change_bytes(&self) -> u64 {
+        self.changes().map(|update| update.size() as u64).sum()
+    }
+
+    /// The updates that change a document.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = &Update> {
+        self.updates.iter().filter(|update| update.is_document())
+    }
 }
 
 /// Kept in the replica's progress, so that a write need not read the outbox.
@@ -30,6 +42,7 @@ pub(super) struct Tally {
     /// Parcels are numbered from `first` up to, and not including, `end`.
     first: u64,
     end: u64,
+    /// Of the changes, which whole documents can stand in for.
     bytes: u64,
     updates: u64,
 }
@@ -42,12 +55,13 @@ pub(crate) struct Outbox {
     open_size: usize,
     /// The range of numbers in the database.
     stored: (u64, u64),
+    thresholds: Thresholds,
 }
 
 impl Outbox {
-    pub(super) fn new(tally: Tally) -> Self {
+    pub(super) fn new(tally: Tally, thresholds: Thresholds) -> Self {
         let stored = (tally.first, tally.end);
-        Self { tally, held: VecDeque::new(), open: Parcel::default(), open_size: 0, stored }
+        Self { tally, held: VecDeque::new(), open: Parcel::default(), open_size: 0, stored, thresholds }
     }
 
     pub(super) fn alert(&mut self, notification: String) {
@@ -63,6 +77,10 @@ impl Outbox {
         self.tally.end
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.tally.first == self.tally.end && self.open_size == 0
+    }
+
     pub(crate) fn updates(&self) -> u64 {
         self.tally.updates
     }
@@ -73,12 +91,16 @@ impl Outbox {
     }
 
     /// Drops the parcels before `end`. The outbox must be loaded.
-    pub(crate) fn acknowledge(&mut self, end: u64) -> Vec<Parcel> {
+    pub(super) fn acknowledge(&mut self, end: u64) -> Vec<Parcel> {
         let parcels: Vec<_> = self.held.drain(..end.saturating_sub(self.tally.first) as usize).collect();
         for parcel in &parcels {
             self.tally.first += 1;
-            self.tally.bytes -= parcel.size() as u64;
-            self.tally.updates -= parcel.updates.len() as u64;
+            self.tally.bytes -= parcel.change_bytes();
+            self.tally.updates -= parcel.changes().count() as u64;
+        }
+        if self.tally.updates == 0 {
+            // Version 1 of the store counted more than the changes.
+            self.tally.bytes = 0;
         }
         parcels
     }
@@ -92,14 +114,14 @@ impl Outbox {
         if std::mem::take(&mut self.open_size) > 0 {
             let parcel = std::mem::take(&mut self.open);
             self.tally.end += 1;
-            self.tally.bytes += parcel.size() as u64;
-            self.tally.updates += parcel.updates.len() as u64;
+            self.tally.bytes += parcel.change_bytes();
+            self.tally.updates += parcel.changes().count() as u64;
             self.held.push_back(parcel);
         }
     }
 
     pub(super) fn is_overfull(&self) -> bool {
-        self.tally.bytes > limits::OUTBOX_BYTES
+        self.tally.bytes > self.thresholds.outbox_bytes
     }
 
     pub(super) fn has_unstored(&self) -> bool {
@@ -124,6 +146,8 @@ impl Outbox {
         for (mail, result) in parcels.iter().flat_map(|parcel| &parcel.handled) {
             self.handled(*mail, result.clone());
         }
+        let updates = parcels.into_iter().flat_map(|parcel| parcel.updates);
+        updates.filter(|update| !update.is_document()).for_each(|horizon| self.push(horizon));
         self.close();
     }
 
@@ -139,7 +163,7 @@ impl Outbox {
     }
 
     fn room_for(&mut self, size: usize) -> &mut Parcel {
-        if self.open_size + size > BATCH_BYTES {
+        if self.open_size + size > self.thresholds.batch_bytes {
             self.close();
         }
         self.open_size += size;

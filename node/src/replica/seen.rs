@@ -1,27 +1,30 @@
-//! Which writes a document has taken in, so that a field that was dropped can be told from one that is new.
+//! A set of writes, as the newest stamp of each writer.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use belfry_domain::{Cell, Stamp};
+use belfry_domain::Stamp;
 use serde::{Deserialize, Serialize};
 
-use super::limits;
-
-/// The newest stamp of each writer. One writer's changes to a document arrive in order, so that stamp stands
-/// for all its earlier ones.
+/// One writer's stamps only rise, and its changes arrive in order, so its newest stands for all the earlier ones.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Seen(BTreeMap<u64, u64>);
+pub(crate) struct Seen(BTreeMap<u64, u64>);
 
 impl Seen {
+    pub(super) const NONE: &Self = &Self(BTreeMap::new());
+
     pub(super) fn covers(&self, stamp: Stamp) -> bool {
         self.0.get(&stamp.writer).is_some_and(|&micros| stamp.micros <= micros)
+    }
+
+    pub(super) fn includes(&self, other: &Self) -> bool {
+        other.stamps().all(|stamp| self.covers(stamp))
     }
 
     pub(super) fn newest(&self) -> u64 {
         self.0.values().copied().max().unwrap_or(0)
     }
 
-    pub(super) fn stamps(&self) -> impl Iterator<Item = Stamp> {
+    pub(super) fn stamps(&self) -> impl ExactSizeIterator<Item = Stamp> + Clone {
         self.0.iter().map(|(&writer, &micros)| Stamp { micros, writer })
     }
 
@@ -32,16 +35,16 @@ impl Seen {
         }
     }
 
-    /// Drops the oldest writers past the limit, but none whose `cells` remain, or those could never be deleted.
-    /// To a machine that slept meanwhile, a dropped writer's fields look new: they may come back, but are not lost.
-    pub(super) fn trim<'a>(&mut self, cells: impl Iterator<Item = &'a Cell>) {
-        if self.0.len() <= limits::WRITERS {
-            return;
-        }
-        let present: BTreeSet<_> = cells.map(|cell| cell.stamp.writer).collect();
+    /// Stops covering what a writer wrote after `last`.
+    pub(super) fn cut_back(&mut self, last: Stamp) {
+        self.0.entry(last.writer).and_modify(|newest| *newest = last.micros.min(*newest));
+    }
+
+    /// Drops the writers that `horizon` covers, but for the `present` ones and the newest `keep` of the others.
+    pub(super) fn trim(&mut self, present: &BTreeSet<u64>, keep: usize, horizon: &Self) {
         let mut past: Vec<_> = self.stamps().filter(|stamp| !present.contains(&stamp.writer)).collect();
         past.sort_unstable();
-        for stamp in past.iter().rev().skip(limits::WRITERS) {
+        for stamp in past.into_iter().rev().skip(keep).filter(|&stamp| horizon.covers(stamp)) {
             self.0.remove(&stamp.writer);
         }
     }

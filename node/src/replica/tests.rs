@@ -7,7 +7,13 @@ use belfry_sync_proto::{decode, encode};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use ring::digest::{SHA256, digest};
 
-use super::{Update, document::Document, update::Content};
+use super::{
+    Damage, Update,
+    document::{Document, Horizons, Incoming},
+    seen::Seen,
+    update::Content,
+};
+use crate::Thresholds;
 
 #[test]
 fn an_edit_made_after_another_wins_whatever_the_clocks_say() {
@@ -52,6 +58,8 @@ fn a_document_that_many_runs_have_written_stays_small_and_can_be_deleted() {
     for run in 100..600 {
         author.clock.writer = run;
         reader.merge(&author.set("note", &run.to_string()));
+        author.horizon.extend([author.clock]);
+        reader.horizon.extend([author.clock]);
     }
     assert!(reader.document.record().summary.len() < 500);
     assert_eq!(reader.merge(&author.edit(Edit::new().forget("title").forget("note"))), None);
@@ -59,8 +67,36 @@ fn a_document_that_many_runs_have_written_stays_small_and_can_be_deleted() {
 }
 
 #[test]
-fn a_change_waits_for_the_one_before_it() {
+fn a_dropped_field_stays_dropped_whichever_copy_has_the_later_generation() {
+    for notes in [0, 17, 100] {
+        let (mut tidy, mut busy) = (Copy::new(1, 0), Copy::new(2, 0));
+        busy.merge(&tidy.edit(Edit::new().set("title", "Ship it").set("ask/1", "Deploy?")));
+        tidy.set("answer/1/desk", "yes");
+        tidy.edit(Edit::new().forget("ask/1").forget("answer/1/desk"));
+        (0..notes).for_each(|step| _ = busy.set("note", &step.to_string()));
+
+        let (from_tidy, from_busy) = (tidy.document.record(), busy.document.record());
+        busy.merge(&Content::Whole(from_tidy));
+        tidy.merge(&Content::Whole(from_busy));
+
+        for copy in [tidy, busy] {
+            assert_eq!([copy.get("title"), copy.get("ask/1")], ["Ship it", ""], "after {notes} notes");
+        }
+    }
+}
+
+#[test]
+fn a_change_to_a_document_that_has_left_no_trace_stands_alone() {
     let (mut author, mut reader) = (Copy::new(1, 0), Copy::new(2, 0));
+    author.set("title", "Ship it");
+    reader.merge(&author.set("note", "Still here"));
+    assert!(!reader.document.is_waiting());
+    assert_eq!(reader.get("note"), "Still here");
+}
+
+#[test]
+fn a_change_waits_for_one_that_was_set_aside() {
+    let (mut author, mut reader) = (Copy::new(1, 0), Copy { has_gaps: true, ..Copy::new(2, 0) });
     let (first, second) = (author.set("a", "1"), author.set("b", "2"));
     reader.merge(&second);
     assert!(reader.document.is_waiting() && reader.document.fields().is_empty());
@@ -98,9 +134,8 @@ fn a_damaged_change_never_panics_and_never_ends_the_document() {
         bytes[4..8].copy_from_slice(&checksum.as_ref()[..4]);
         let mut victim = Copy::new(2, 0);
         victim.merge(&base);
-        refused += u32::from(
-            victim.document.merge(Content::Change { generation: 0, change: bytes.into() }).is_err(),
-        );
+        refused +=
+            u32::from(victim.try_merge(Content::Change { generation: 0, change: bytes.into() }).is_err());
         victim.store();
         victim.set("after", "still works");
         assert_eq!(victim.get("after"), "still works");
@@ -130,7 +165,7 @@ fn damaged_records_and_entries_never_panic() {
         for content in unpacked.chain(decode(&encoded)) {
             let mut victim = Copy::new(2, 0);
             victim.merge(&base);
-            let _ = victim.document.merge(content);
+            let _ = victim.try_merge(content);
             victim.store();
             victim.set("after", "still works");
             assert_eq!(victim.get("after"), "still works");
@@ -141,6 +176,8 @@ fn damaged_records_and_entries_never_panic() {
 struct Copy {
     document: Document,
     clock: Stamp,
+    horizon: Seen,
+    has_gaps: bool,
     rng: StdRng,
 }
 
@@ -149,6 +186,8 @@ impl Copy {
         Self {
             document: Document::default(),
             clock: Stamp { micros, writer },
+            horizon: Seen::default(),
+            has_gaps: false,
             rng: StdRng::seed_from_u64(writer),
         }
     }
@@ -166,19 +205,37 @@ impl Copy {
         let stamp = Stamp { micros: self.clock.micros.max(self.document.next_micros()), ..self.clock };
         let mut fields = Fields::clone(self.document.fields());
         fields.apply(edit, stamp);
-        self.document.write(Arc::new(fields), stamp);
+        self.clock = stamp;
+        self.document.trim_seen(Thresholds::default().past_writers, &self.horizon);
+        self.document.write(Arc::new(fields), &[stamp]);
         self.store().expect("an edit is sent")
     }
 
     /// Returns what the merge made this copy send.
     fn merge(&mut self, content: &Content) -> Option<Content> {
-        self.document.merge(content.clone()).expect("an honest update");
+        self.try_merge(content.clone()).expect("an honest update");
         self.store()
+    }
+
+    fn try_merge(&mut self, content: Content) -> Result<(), Damage> {
+        let incoming = match content {
+            Content::Change { generation, change } => Incoming::change(generation, &change)?,
+            Content::Whole(record) => Incoming::whole(record)?,
+            Content::Horizon(_) => return Ok(()),
+        };
+        self.document.trim_seen(Thresholds::default().past_writers, &self.horizon);
+        self.document
+            .merge(
+                "work",
+                incoming,
+                Horizons { ours: &self.horizon, theirs: Seen::NONE, has_gaps: self.has_gaps },
+            )
+            .map(drop)
     }
 
     /// Passes the document through its stored form, as a commit and a restart would.
     fn store(&mut self) -> Option<Content> {
-        let sent = self.document.seal(&mut self.rng);
+        let sent = self.document.seal(Thresholds::default().changes, &mut self.rng);
         self.document = Document::from_record(self.document.record()).expect("what was stored loads");
         sent
     }

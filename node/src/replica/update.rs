@@ -1,9 +1,10 @@
 //! What an entry holds once it is opened: a list of updates, compressed.
 
+use belfry_domain::Stamp;
 use belfry_sync_proto::{Blob, decode, encode};
 use serde::{Deserialize, Serialize};
 
-use super::{Damage, limits};
+use super::{Damage, limits, seen::Seen};
 use crate::store::{Name, Record};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,9 +19,19 @@ pub(super) enum Content {
     Change { generation: u64, change: Blob },
     /// A generation with all its history.
     Whole(Record),
+    /// Part of the [`horizon`](super::horizon), under an empty name.
+    Horizon(Seen),
 }
 
 impl Update {
+    pub(super) fn horizon(seen: Seen) -> Self {
+        Self { name: Name::default(), content: Content::Horizon(seen) }
+    }
+
+    pub(crate) fn is_document(&self) -> bool {
+        !matches!(self.content, Content::Horizon(_))
+    }
+
     pub(crate) fn pack<'a>(updates: impl IntoIterator<Item = &'a Self>) -> Vec<u8> {
         lz4_flex::compress_prepend_size(&encode(&updates.into_iter().collect::<Vec<_>>()))
     }
@@ -38,6 +49,7 @@ impl Update {
             + match &self.content {
                 Content::Change { change, .. } => change.len(),
                 Content::Whole(record) => record.summary.len() + record.history.len(),
+                Content::Horizon(seen) => size_of::<Stamp>() * seen.stamps().len(),
             }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use belfry_domain::kinds::Filing;
+use belfry_domain::{Stamp, kinds::Filing};
 use sqlx::{Arguments, Encode, Sqlite, Type, sqlite::SqliteArguments};
 
 use super::{Name, Record};
@@ -26,14 +26,16 @@ impl Batch {
         self.upsert_documents(documents, "");
     }
 
-    /// Drops all but the newest `keep` documents on a shelf, unless the relay is still owed them.
-    pub(crate) fn prune(&mut self, kind: &str, shelf: &str, keep: u32) {
-        self.statement(
-            "DELETE FROM documents WHERE rowid IN (
-                 SELECT rowid FROM documents WHERE kind = ? AND shelf = ? ORDER BY rank DESC LIMIT -1 OFFSET ?
-             ) AND (kind, id) NOT IN owed",
-        );
-        self.bind(kind).bind(shelf).bind(keep);
+    pub(crate) fn erase_documents(&mut self, names: &[&Name]) {
+        let head = "DELETE FROM documents WHERE (kind, id) IN (SELECT column1, column2 FROM (VALUES";
+        self.rows((head, "(?,?)", "))"), names, |batch, name| _ = batch.bind_name(name));
+    }
+
+    pub(crate) fn raise_horizon(&mut self, stamps: &[Stamp]) {
+        let tail = "ON CONFLICT DO UPDATE SET micros = max(micros, excluded.micros)";
+        self.rows(("INSERT INTO horizon VALUES", "(?,?)", tail), stamps, |batch, stamp| {
+            batch.bind(stamp.writer as i64).bind(stamp.micros as i64);
+        });
     }
 
     pub(crate) fn put_parcel(&mut self, number: u64, parcel: Vec<u8>) {

@@ -4,6 +4,7 @@
 //! reads take many keys at once, and writes are gathered in a [`Batch`] that crosses once.
 
 mod batch;
+mod paging;
 mod reads;
 
 use std::path::Path;
@@ -97,6 +98,11 @@ impl Store {
         Ok(self.connection.serialize(None).await?.to_vec())
     }
 
+    pub(crate) async fn tamper(&mut self, sql: &'static str) -> Result<(), StoreError> {
+        sqlx::raw_sql(sql).execute(&mut self.connection).await?;
+        Ok(())
+    }
+
     pub(crate) async fn close(self) -> Result<(), StoreError> {
         Ok(self.connection.close().await?)
     }
@@ -158,7 +164,7 @@ impl Store {
 }
 
 /// Append only: a released migration never changes.
-const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 
 /// `fullfsync` is what reaches the platter on macOS. `secure_delete` keeps old secrets out of free pages.
 const DURABILITY: &str = "

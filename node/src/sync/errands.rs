@@ -136,10 +136,10 @@ impl Errands {
     }
 
     /// The devices to take off the roster. A machine that leaves first hands over what it wrote.
-    pub(super) fn removals(&self, me: DeviceId) -> BTreeSet<DeviceId> {
+    pub(super) fn removals(&self, me: DeviceId, session: &Session) -> BTreeSet<DeviceId> {
         let removals = self.0.iter().filter_map(|pending| match pending.errand {
             Errand::Remove(device) => Some(device),
-            Errand::Leave => pending.asked.map(|_| me),
+            Errand::Leave => pending.asked.filter(|&(barrier, _)| session.has_passed(barrier)).map(|_| me),
             _ => None,
         });
         removals.collect()
@@ -154,6 +154,7 @@ impl Errands {
         self.finish(state, |pending, state| {
             pending.advance(state, session.as_deref_mut()).or_else(|| {
                 let problem = state.network.problem.as_deref().filter(|_| state.network.transport.is_none());
+                let problem = problem.or(state.network.no_room.as_deref());
                 (pending.deadline <= state.uptime)
                     .then(|| Err(pending.failure(problem.unwrap_or("it took too long"))))
             })
@@ -221,6 +222,12 @@ impl Pending {
             Errand::Remove(device) => {
                 return state.account.is_rid_of(*device).then_some(Ok(()));
             }
+            // A machine's join ends with its own entries.
+            Errand::Arrive | Errand::Invite(_, Role::Machine)
+                if let Some(no_room) = &state.network.no_room =>
+            {
+                return Some(Err(self.failure(no_room)));
+            }
             Errand::Arrive => return arrival::is_over(state, session.as_deref()).then_some(Ok(())),
             Errand::Pair(mailbox) => {
                 return Some(state.invitations.outcome(*mailbox)?.map(drop).map_err(ActionError::Conflict));
@@ -246,11 +253,12 @@ impl Pending {
             Errand::Invite(code, role) => {
                 state.send(DeviceFrame::Invite { mailbox: code.mailbox() });
                 let unreplayed = state.replica.progress.since_checkpoint + state.replica.outbox.updates();
-                if *role == Role::Machine && unreplayed > REPLAY_ON_JOIN {
+                if *role == Role::Machine && unreplayed > state.replica.thresholds.replay_on_join {
                     session.restart_checkpoint();
                 }
             }
             Errand::DeleteAccount => state.send(DeviceFrame::DeleteAccount),
+            _ if session.is_stuck() => return Some(Err(self.failure(state.network.no_room.as_deref()?))),
             _ if !session.has_sent(self.parcels) || session.upload.is_some() => return None,
             _ => {}
         }
@@ -284,7 +292,5 @@ impl Pending {
     }
 }
 
-/// A joiner loads a checkpoint much faster than it replays changes, so past this many it gets a fresh one.
-const REPLAY_ON_JOIN: u64 = 1000;
 /// How long to keep trying a former relay. One that is down for longer is gone.
 const FAREWELL_PATIENCE: SignedDuration = SignedDuration::from_hours(7 * 24);

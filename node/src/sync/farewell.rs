@@ -34,9 +34,10 @@ impl Farewell {
     }
 
     pub fn frames(&self, challenge: &Challenge, host: &str) -> Vec<DeviceFrame> {
-        let Account { placement: Some(placement), identity, roster, .. } = &self.account else {
+        let Account { placement: Some(placement), identity, farewell_as, roster, .. } = &self.account else {
             return Vec::new();
         };
+        let identity = farewell_as.as_ref().unwrap_or(identity);
         // With the count from before the move, a relay that already has the notice just repeats it.
         let hello = Hello::new(
             identity,
@@ -54,7 +55,7 @@ impl Sync {
         let is_overdue = state.account.farewell.as_ref().is_some_and(|(_, until)| *until <= state.now);
         self.farewell_ends = is_overdue.then(|| self.farewell_ends.unwrap_or(state.uptime + LAST_TRY));
         if self.farewell_ends.is_some_and(|end| end <= state.uptime) {
-            state.account.farewell = None;
+            state.account.end_farewell();
             state.save_account();
         }
     }

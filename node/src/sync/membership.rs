@@ -82,7 +82,8 @@ impl Sync {
         if let Some(successor) =
             state.account.successor.take_if(|successor| roster.member(successor.id()).is_some())
         {
-            state.account.identity = successor;
+            let original = std::mem::replace(&mut state.account.identity, successor);
+            state.account.farewell_as = state.account.farewell.as_ref().map(|_| original);
             state.save_account();
             self.hang_up(state);
             state.signal(Output::Hurry);

@@ -8,6 +8,7 @@ mod arrival;
 mod checkpoint;
 mod errands;
 mod farewell;
+mod full;
 mod mail;
 mod membership;
 mod pairing;
@@ -18,6 +19,7 @@ mod session;
 
 use std::time::Duration;
 
+use belfry_domain::notifications;
 use belfry_sync_proto::Placement;
 
 pub use self::farewell::Farewell;
@@ -26,6 +28,8 @@ use self::{errands::Errands, session::Session};
 use crate::{
     StoreError,
     account::Account,
+    actions::{Caller, Context},
+    alerts,
     engine::{Connection, Output, State},
 };
 
@@ -33,8 +37,6 @@ use crate::{
 pub(crate) struct Sync {
     session: Option<Session>,
     errands: Errands,
-    /// From when a lost connection is again taken as a sign of a resumed snapshot.
-    next_renewal: Duration,
     farewell_ends: Option<Duration>,
 }
 
@@ -51,7 +53,8 @@ impl Sync {
             .as_ref()
             .filter(|session| session.can_publish())
             .and_then(|session| session.views.wake_at());
-        views.into_iter().chain(self.errands.wake_at()).min()
+        let full = self.session.as_ref().and_then(|session| session.full.as_ref()?.wake_at());
+        views.into_iter().chain(full).chain(self.errands.wake_at()).min()
     }
 
     pub(crate) fn connected(&mut self, state: &mut State, connection: Connection) {
@@ -76,8 +79,15 @@ impl Sync {
     }
 
     pub(crate) async fn advance(&mut self, state: &mut State) -> Result<(), StoreError> {
+        let arrivals = state.replica.arrivals(notifications::KIND);
+        if !arrivals.is_empty() {
+            let mut cx = Context::new(state, Caller::Node);
+            alerts::ring_for_own(&mut cx, &arrivals);
+            cx.finish().await?;
+        }
         state.replica.seal();
-        if state.replica.outbox_is_overfull() {
+        // Not in the middle of catching up, which would begin again and fill it again.
+        if state.replica.outbox_is_overfull() && self.session.as_ref().is_none_or(Session::is_caught_up) {
             self.hang_up(state);
             state.replica.owe_everything().await?;
         }
@@ -87,14 +97,20 @@ impl Sync {
             session.conclude_removals(state).await?;
         }
         if let Some(session) = self.session.as_mut().filter(|session| session.is_accepted()) {
-            session.mend_roster(state, &self.errands.removals(state.account.me()));
+            let removals = self.errands.removals(state.account.me(), session);
+            session.mend_roster(state, &removals);
             let welcomes = pairing::answers(state).await?;
             session.send(state).await?;
             // After the entry that names the joiner, so that its first read of the log includes it.
             welcomes.into_iter().for_each(|welcome| state.send(welcome));
+            session.weigh_documents(state).await?;
             session.upload_checkpoint(state).await?;
+            session.report_no_room(state);
             session.publish_views(state).await?;
             session.finish_joining(state).await?;
+            if session.has_delivered_all(state) {
+                state.replica.prune().await?;
+            }
         }
         self.errands.advance(state, self.session.as_mut());
         self.expire_farewell(state);
@@ -119,11 +135,8 @@ impl Sync {
         self.session = None;
         self.errands.restart();
         if state.network.transport.take().is_some() {
-            state.network.changed = true;
-            if state.uptime >= self.next_renewal {
-                self.next_renewal = state.uptime + RENEWAL_PAUSE;
-                state.replica.renew_writer();
-            }
+            (state.network.no_room, state.network.changed) = (None, true);
+            state.replica.set_connected(false);
         }
     }
 
@@ -137,9 +150,6 @@ impl Sync {
 
 /// How long an action that needs the relay waits for it: a handshake's limit, and a little more.
 pub(crate) const RELAY_WAIT: Duration = Duration::from_secs(15);
-
-/// A document remembers only so many writers, which a flapping link would use up.
-const RENEWAL_PAUSE: Duration = Duration::from_secs(600);
 
 pub(crate) const NO_RELAY: &str =
     "this machine has no relay yet; run `belfry up` to start one, or `belfry join LINK` to join an account";

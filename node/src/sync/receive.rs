@@ -1,18 +1,20 @@
 //! What each frame from the relay means.
 
+use std::collections::BTreeSet;
+
 use belfry_sync_proto::{
-    Challenge, Cursor, DeviceFrame, Hello, Logged, OpenError, Placement, Purpose, Refusal, RelayFrame,
-    Sealed, VERSION,
+    Challenge, Cursor, DeviceFrame, Hello, Logged, OpenError, Opened, Placement, Purpose, Refusal,
+    RelayFrame, Sealed, VERSION,
 };
 use jiff::Timestamp;
 
 use super::{SET_ASIDE, Sync, session::Session};
 use crate::{
-    StoreError,
+    Name, StoreError,
     actions::{ActionError, Caller, Context},
     alerts,
     engine::{Output, State},
-    replica::{Update, local_json},
+    replica::{Seen, Source, Update, local_json},
 };
 
 impl Sync {
@@ -31,10 +33,18 @@ impl Sync {
                 in_order = session.take_log(state, after, entries, cursor).await?;
             }
             RelayFrame::Pong(number) => {
+                let was_caught_up = session.is_caught_up();
                 session.pong(number);
+                if !was_caught_up && state.replica.progress.cursor.is_none() {
+                    state.replica.share_horizon(&std::mem::take(&mut session.reading.told)).await?;
+                }
                 session.note_progress(state);
             }
             RelayFrame::CheckpointWanted => session.begin_checkpoint(),
+            RelayFrame::Full { quota } => {
+                session.become_full(quota);
+                self.errands.restart();
+            }
             RelayFrame::Presence(devices) => {
                 state.network.presence =
                     devices.into_iter().map(|presence| (presence.device, presence)).collect();
@@ -68,7 +78,7 @@ impl Sync {
         if session.cursor.is_none() {
             // Nothing is known of what this relay holds. Whatever it turns out to have is struck off as it arrives.
             state.replica.owe_everything().await?;
-            state.replica.progress.roster_floor = 0;
+            (state.replica.progress.roster_floor, state.replica.progress.has_gaps) = (0, false);
             let mut cx = Context::new(state, Caller::Node);
             alerts::resend_waiting(&mut cx).await.or_else(ActionError::or_default)?;
             cx.finish().await?;
@@ -132,6 +142,18 @@ impl Sync {
     }
 }
 
+/// What has been read since the hello.
+#[derive(Default)]
+pub(super) struct Reading {
+    next_chunk: u32,
+    /// The last document of the checkpoint so far.
+    last_name: Name,
+    /// As much of a horizon as the relay has sent.
+    told: Seen,
+    /// Some of the checkpoint could not be read, so a document that seems to be missing from it may not be.
+    has_gap: bool,
+}
+
 impl Session {
     /// Says whether the chunk was in order. A repeat is.
     async fn take_chunk(
@@ -141,15 +163,28 @@ impl Session {
         chunk: &Sealed,
         covers: Cursor,
     ) -> Result<bool, StoreError> {
-        if index == self.next_chunk {
-            self.merge(state, chunk, 0).await?;
-            self.next_chunk += 1;
-            state.replica.progress.since_checkpoint = 0;
-            if self.next_chunk == chunks {
-                self.cursor = Some(covers);
-            }
+        if index != self.reading.next_chunk {
+            return Ok(index < self.reading.next_chunk);
         }
-        Ok(index < self.next_chunk)
+        let present = match self.open(state, chunk, 0).await? {
+            Some(opened) => self.merge(state, &opened, Source::Checkpoint).await?,
+            None => None,
+        };
+        state.replica.progress.since_checkpoint = 0;
+        let Reading { next_chunk, last_name, told, has_gap } = &mut self.reading;
+        *next_chunk += 1;
+        *has_gap |= present.is_none();
+        let is_last = *next_chunk == chunks;
+        if let Some(present) = present.filter(|present| !*has_gap && (is_last || !present.is_empty())) {
+            let last = present.last().filter(|_| !is_last);
+            state.replica.drop_absent((last_name, last), &present, told).await?;
+            *last_name = last.cloned().unwrap_or_default();
+        }
+        if is_last {
+            state.replica.adopt_horizon(told);
+            self.cursor = Some(covers);
+        }
+        Ok(true)
     }
 
     /// Says whether the entries were in order. A repeat is.
@@ -180,7 +215,8 @@ impl Session {
                         self.views.outdate_all();
                     }
                     let floor = state.replica.progress.roster_floor;
-                    if self.merge(state, &entry, floor).await? {
+                    if let Some(opened) = self.open(state, &entry, floor).await? {
+                        self.merge(state, &opened, Source::Log).await?;
                         state.replica.progress.roster_floor = entry.roster_length;
                     }
                 }
@@ -203,36 +239,54 @@ impl Session {
         }
     }
 
-    /// Says whether the entry was authentic. What cannot be used is set aside, and never stalls the log.
-    async fn merge(&self, state: &mut State, entry: &Sealed, roster_floor: u32) -> Result<bool, StoreError> {
+    /// `None` unless the entry is authentic. What cannot be used is set aside, and never stalls the log.
+    async fn open(
+        &self,
+        state: &mut State,
+        entry: &Sealed,
+        roster_floor: u32,
+    ) -> Result<Option<Opened>, StoreError> {
         // An honest relay takes entries only at the roster's head, so a removed device wrote any that lags.
         let keys =
             self.keys.as_ref().filter(|_| entry.roster_length >= roster_floor).ok_or(OpenError::Unauthorized);
-        let opened = match keys.and_then(|keys| entry.open(Purpose::Entry, &state.account.roster, keys)) {
-            Ok(opened) => opened,
-            Err(error) => return set_aside(state, format!("an entry: {error}")).await.map(|()| false),
-        };
-        match Update::unpack(&opened.plaintext) {
-            Ok(updates) => {
-                state.replica.progress.since_checkpoint += updates.len() as u64;
-                state.network.received += updates.len() as u64;
-                for (name, damage) in state.replica.merge(updates).await? {
-                    set_aside(
-                        state,
-                        format!("a change to {}/{} from {}: {damage}", name.kind, name.id, opened.author),
-                    )
-                    .await?;
-                }
-            }
-            Err(damage) => set_aside(state, format!("an entry from {}: {damage}", opened.author)).await?,
+        match keys.and_then(|keys| entry.open(Purpose::Entry, &state.account.roster, keys)) {
+            Ok(opened) => Ok(Some(opened)),
+            Err(error) => set_aside(state, format!("an entry: {error}")).await.map(|()| None),
         }
-        Ok(true)
+    }
+
+    /// Returns the names of a chunk's documents, or `None` if it could not be read.
+    async fn merge(
+        &mut self,
+        state: &mut State,
+        opened: &Opened,
+        source: Source,
+    ) -> Result<Option<BTreeSet<Name>>, StoreError> {
+        let author = opened.author;
+        let updates = match Update::unpack(&opened.plaintext) {
+            Ok(updates) => updates,
+            Err(damage) => {
+                return set_aside(state, format!("an entry from {author}: {damage}")).await.map(|()| None);
+            }
+        };
+        let documents = updates.iter().filter(|update| update.is_document());
+        let count = documents.clone().count() as u64;
+        let names =
+            documents.filter(|_| source == Source::Checkpoint).map(|update| update.name.clone()).collect();
+        state.replica.progress.since_checkpoint += count;
+        state.network.received += count;
+        for (name, damage) in state.replica.merge(updates, source, &mut self.reading.told).await? {
+            set_aside(state, format!("a change to {}/{} from {author}: {damage}", name.kind, name.id))
+                .await?;
+        }
+        Ok(Some(names))
     }
 }
 
 async fn set_aside(state: &mut State, what: String) -> Result<(), StoreError> {
     let what = belfry_domain::text::one_line(&belfry_domain::text::clip(&what, 300, 1200));
     tracing::warn!("set aside {what}");
+    state.replica.progress.has_gaps = true;
     let mut latest: Vec<String> = state.replica.local(SET_ASIDE).await?.unwrap_or_default();
     latest.insert(0, what);
     latest.truncate(SET_ASIDE_KEPT);

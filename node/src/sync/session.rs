@@ -2,7 +2,7 @@
 
 use belfry_sync_proto::{Cursor, DeviceFrame, Keyring, Mail, Purpose, Sealed, Token};
 
-use super::{checkpoint::Upload, membership::Changes, send::Sending};
+use super::{checkpoint::Upload, full::Full, membership::Changes, receive::Reading, send::Sending};
 use crate::{
     StoreError,
     engine::{Connection, State},
@@ -17,11 +17,12 @@ pub(super) struct Session {
     pub(super) proposing: bool,
     /// How far this connection has read. It is stored only once the machine has caught up.
     pub(super) cursor: Option<Cursor>,
-    pub(super) next_chunk: u32,
+    pub(super) reading: Reading,
     pub(super) mail: Vec<(Token, Mail)>,
     pub(super) changes: Changes,
     pub(super) sending: Sending,
     pub(super) upload: Option<Upload>,
+    pub(super) full: Option<Full>,
     pub(super) views: Views,
     pings: u64,
     pongs: u64,
@@ -38,11 +39,12 @@ impl Session {
             keys: None,
             proposing: false,
             cursor: None,
-            next_chunk: 0,
+            reading: Reading::default(),
             mail: Vec::new(),
             changes: Changes::default(),
             sending: Sending::default(),
             upload: None,
+            full: None,
             views: Views::default(),
             pings: 0,
             pongs: 0,
@@ -63,8 +65,9 @@ impl Session {
         self.is_caught_up() && !self.proposing
     }
 
+    /// A view follows the writes that it shows, or a phone could name a row that the other machines lack.
     pub(super) fn can_publish(&self) -> bool {
-        self.can_seal() && self.cursor.is_some()
+        self.can_seal() && self.cursor.is_some() && (!self.sending.is_held_up || self.full.is_some())
     }
 
     pub(super) fn seal(&self, state: &mut State, purpose: Purpose, plaintext: &[u8]) -> Option<Sealed> {

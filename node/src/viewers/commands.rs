@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The kind of the ledger documents, whose ids are the viewers'.
-pub(crate) const LEDGER: &str = "commands";
+pub(crate) const LEDGER: &str = belfry_domain::devices::COMMANDS_KIND;
 
 /// Returns the result to seal for the viewer, if the command could be read.
 pub(crate) async fn execute(state: &mut State, opened: &Opened) -> Result<Option<String>, StoreError> {
@@ -68,7 +68,10 @@ impl Command {
     fn result(&self, reply: Reply) -> String {
         let outcome = match reply {
             // Half the limit leaves room for the sealing and for base64.
-            Ok(result) if result.get().len() > MAIL_BYTES / 2 => Outcome::Result(RawValue::NULL.to_owned()),
+            Ok(result) if result.get().len() > MAIL_BYTES / 2 => {
+                return self
+                    .withheld(&format!("its result is over {} KiB; ask for less", (MAIL_BYTES / 2) >> 10));
+            }
             Ok(result) => Outcome::Result(result),
             Err(error) => {
                 // An error may quote the command.
@@ -76,6 +79,16 @@ impl Command {
                 Outcome::Error(Fault { code, message: text::clip(&message, ERROR_BYTES, ERROR_BYTES).into() })
             }
         };
+        self.json(outcome)
+    }
+
+    /// The command has succeeded, and the viewer cannot have its result.
+    fn withheld(&self, why: &str) -> String {
+        let message = format!("this was carried out, but {why}");
+        self.json(Outcome::Error(Fault { code: Fault::RESULT_WITHHELD, message }))
+    }
+
+    fn json(&self, outcome: Outcome) -> String {
         serde_json::to_string(&CommandResult { id: self.id, outcome }).expect("a result is plain data")
     }
 }
@@ -101,11 +114,12 @@ async fn remember(
     command: &Command,
     result: &str,
 ) -> Result<(), StoreError> {
-    let brief =
-        if result.len() > REMEMBERED_BYTES { &command.result(Ok(RawValue::NULL.to_owned())) } else { result };
+    let too_long = command.withheld("its result was sent before and is too long to keep");
+    let brief = if result.len() > REMEMBERED_BYTES { &too_long } else { result };
+    let remembered = state.machine.thresholds.commands_remembered;
     let mut edit = Edit::new().set(command.key(), brief);
-    if ledger.under(DONE).count() >= 2 * REMEMBERED {
-        for (key, _) in ledger.under(DONE).take(REMEMBERED) {
+    if ledger.under(DONE).count() >= 2 * remembered {
+        for (key, _) in ledger.under(DONE).take(remembered) {
             let number = key.split('/').next().and_then(|number| number.parse::<u64>().ok());
             edit = edit.forget(format!("{DONE}{key}")).set(FORGOTTEN, number.max(ledger.get(FORGOTTEN)));
         }
@@ -118,9 +132,7 @@ async fn remember(
 const DONE: &str = "done/";
 /// The highest number that has been dropped from the ledger.
 const FORGOTTEN: &str = "forgotten";
-/// The ledger holds between this many commands and twice as many.
-const REMEMBERED: usize = 32;
-/// A longer result is remembered only as a success: the views show the rest.
+/// A longer result is remembered only as having been carried out.
 const REMEMBERED_BYTES: usize = 4096;
 /// Even with every byte escaped, an error is short enough to be remembered as one.
 const ERROR_BYTES: usize = 600;

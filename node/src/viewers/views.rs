@@ -121,7 +121,7 @@ impl Views {
             match reply.map(|value| view.pack(state.now, &value)) {
                 Ok(Some(packed)) => rendered.push((view.name, packed)),
                 Ok(None) => tracing::warn!(view = view.name, "a view is too large to publish"),
-                Err(error) => tracing::warn!(view = view.name, %error, "could not make a view"),
+                Err(error) => tracing::error!(view = view.name, %error, "could not make a view"),
             }
         }
         self.not_before = state.uptime + PAUSE.max(PAUSE_PER_BYTE * bytes);

@@ -178,7 +178,8 @@ impl Member {
                     if index < chunks { Place::Checkpoint { checkpoint, index } } else { Place::Log(covers) };
             }
             Place::Log(cursor) => {
-                let entries = step.store().db().await?.entries(self.account.id, cursor).await?;
+                let most = step.relay.policy.entries_at_once;
+                let entries = step.store().db().await?.entries(self.account.id, cursor, most).await?;
                 let Some(last) = entries.last() else { return Err(self.lost_place(step).await) };
                 self.introduce(step, last.sealed.roster_length).await?;
                 self.send_entries(step, &entries);
@@ -223,7 +224,9 @@ impl Member {
     }
 
     async fn send_inbox(&mut self, step: &mut Step<'_>) -> Result<(), End> {
-        let letters = step.store().db().await?.inbox(&self.connection, self.feed.inbox_sequence).await?;
+        let most = step.relay.policy.letters_at_once;
+        let letters =
+            step.store().db().await?.inbox(&self.connection, self.feed.inbox_sequence, most).await?;
         self.feed.inbox_sequence = letters.last().map_or(self.feed.inbox_sequence, |last| last.sequence);
         self.send_letters(step, letters, Topics::INBOX).await
     }
@@ -247,7 +250,9 @@ impl Member {
             Standing::TakeOver => db.revoke_leases(self.account.id).await?,
             Standing::Holder => {}
         }
-        Ok(db.take_mail(&self.connection, after(step.now, MAIL_LEASE)).await?)
+        Ok(db
+            .take_mail(&self.connection, after(step.now, MAIL_LEASE), step.relay.policy.letters_at_once)
+            .await?)
     }
 
     /// Also notes when to look again.

@@ -56,12 +56,11 @@ impl Member {
             Input::Event(Event::Changed(topics)) => self.feed.stale |= topics,
             _ => {}
         }
-        self.check_patience(step)?;
         self.send_news(step).await
     }
 
     pub(super) fn deadline(&self) -> Option<i64> {
-        self.feed.mail_due.into_iter().chain(self.feed.joiner_due).chain(self.writes.full_until).min()
+        self.feed.mail_due.into_iter().chain(self.feed.joiner_due).min()
     }
 
     pub(super) async fn leave(self, step: &mut Step<'_>) -> Result<(), StoreError> {
@@ -115,6 +114,7 @@ impl Member {
         if let Err(refusal) = judge(&self.account, &self.roster, self.connection.device, moves) {
             return Err(self.shut_out(step, refusal));
         }
+        self.check_for_room(step)?;
         self.feed.stale.remove(Topics::ACCOUNT);
         self.feed.reach(self.account.head.position);
         if self.is_machine && self.feed.cursor().is_some_and(|cursor| is_astray(cursor, self.account.head)) {

@@ -50,6 +50,9 @@ pub struct Policy {
     pub quota_bytes: u64,
     /// No checkpoint is asked for until the log has grown by this much.
     pub checkpoint_floor_bytes: u64,
+    /// The most entries, and pieces of mail, that one read looks at. Sixteen of the largest mail take 4 MiB.
+    pub entries_at_once: u64,
+    pub letters_at_once: usize,
     /// Whether a push waits out its delay. It should not on a machine that may fall asleep meanwhile.
     pub holds_pushes: bool,
 }
@@ -173,6 +176,8 @@ impl Policy {
             max_accounts: Self::MAX_ACCOUNTS,
             quota_bytes: Self::QUOTA_BYTES,
             checkpoint_floor_bytes: Self::CHECKPOINT_FLOOR_BYTES,
+            entries_at_once: 1024,
+            letters_at_once: 16,
             holds_pushes: true,
         }
     }

@@ -1,10 +1,8 @@
 //! What a member sends. Every write is checked against the roster in the transaction that commits it.
 
-use std::time::Duration;
-
 use belfry_sync_proto::{
-    Append, Cursor, DeviceFrame, Handled, Mail, Placement, Purpose, Refusal, RosterError, Sealed, Signed,
-    Token,
+    Append, Cursor, DeviceFrame, Handled, Mail, Placement, Purpose, Refusal, RelayFrame, RosterError, Sealed,
+    Signed, Token,
     limits::{COMMANDS_WAITING, ENTRY_BYTES, MAIL_BYTES, PAIRING_LIFETIME, VIEW_BYTES, VIEWS},
     push::{PushOrder, Route},
 };
@@ -16,9 +14,8 @@ use crate::store::{Answer, Db, Entry, NewEntry, Upload};
 pub(super) struct Writes {
     next_append: u64,
     upload: Option<Upload>,
-    /// Set once an append has not fitted the quota. No later one is taken, and the machine has until this time
-    /// to send the next part of a checkpoint.
-    pub(super) full_until: Option<i64>,
+    /// Set once an append has not fitted the quota. No later one is taken, or the log would have a gap.
+    is_full: bool,
 }
 
 impl Member {
@@ -41,12 +38,12 @@ impl Member {
         }
     }
 
-    /// Ends a session whose account is full and stays so.
-    pub(super) fn check_patience(&self, step: &Step<'_>) -> Result<(), End> {
-        match self.writes.full_until {
-            Some(deadline) if deadline <= step.now => Err(self.over_quota(step).into()),
-            _ => Ok(()),
+    /// Ends a session whose account was full and no longer is. The appends that were passed over come again.
+    pub(super) fn check_for_room(&self, step: &Step<'_>) -> Result<(), End> {
+        if self.writes.is_full && self.account.bytes < self.quota(step) {
+            return Err(Refusal::Unavailable("it has made room; connect again".into()).into());
         }
+        Ok(())
     }
 
     async fn append(&mut self, step: &mut Step<'_>, append: Append) -> Result<(), End> {
@@ -61,7 +58,7 @@ impl Member {
         if sealed.roster_length > self.roster.length() {
             self.refresh(step).await?;
         }
-        if !self.is_current(&sealed, Purpose::Entry)? || self.writes.full_until.is_some() {
+        if !self.is_current(&sealed, Purpose::Entry)? {
             return Ok(());
         }
         for result in handled.iter().filter_map(|handled| handled.result.as_ref()) {
@@ -71,6 +68,9 @@ impl Member {
             PushOrder::Send(job) => job.device.is_none_or(|device| self.roster.member(device).is_some()),
             PushOrder::Cancel(_) => true,
         });
+        if self.writes.is_full {
+            return self.order_pushes_alone(step, &pushes).await;
+        }
 
         let (account, roster_length) = (self.account.id, sealed.roster_length);
         let default_quota = step.relay.policy.quota_bytes;
@@ -86,7 +86,7 @@ impl Member {
         };
         match entry {
             Some(entry) => self.appended(step, entry, number).await,
-            None => self.not_appended(step, roster_length).await,
+            None => self.not_appended(step, roster_length, &pushes).await,
         }
     }
 
@@ -99,10 +99,7 @@ impl Member {
         handled: Vec<Handled>,
     ) -> Result<Option<Entry>, End> {
         let Some(entry) = db.append(entry, |_| {}).await? else { return Ok(None) };
-        if !pushes.is_empty() {
-            db.order_pushes(self.account.id, pushes, step.relay.policy.holds_pushes, step.now).await?;
-            step.outputs.push(Output::WakePushWorker);
-        }
+        self.order_pushes(step, db, pushes).await?;
         for handled in handled {
             db.end_mail(&self.connection, handled).await?;
         }
@@ -123,15 +120,51 @@ impl Member {
     }
 
     /// Finds out why the store has not taken an entry. If the roster has not moved on, the account is full.
-    async fn not_appended(&mut self, step: &mut Step<'_>, roster_length: u32) -> Result<(), End> {
+    async fn not_appended(
+        &mut self,
+        step: &mut Step<'_>,
+        roster_length: u32,
+        pushes: &[PushOrder],
+    ) -> Result<(), End> {
         self.refresh(step).await?;
         if self.roster.length() != roster_length {
             return Ok(());
-        } else if self.account.bytes < self.quota(step) {
-            return Err(self.over_quota(step).into());
         }
-        self.writes.full_until = Some(after(step.now, FULL_PATIENCE));
-        self.feed.want_checkpoint();
+        self.writes.is_full = true;
+        self.check_for_room(step)?;
+        step.send(RelayFrame::Full { quota: self.quota(step) });
+        self.order_pushes_alone(step, pushes).await
+    }
+
+    /// A full account's questions still ring.
+    async fn order_pushes_alone(&mut self, step: &mut Step<'_>, pushes: &[PushOrder]) -> Result<(), End> {
+        if pushes.is_empty() {
+            return Ok(());
+        }
+        let (mut db, roster_length) = (step.store().begin().await?, self.roster.length());
+        let outcome = async {
+            self.lock(step, &mut db).await?;
+            // Otherwise one may be for a device that has just been removed, and they all come again.
+            if self.roster.length() == roster_length {
+                self.order_pushes(step, &mut db, pushes).await
+            } else {
+                Ok(())
+            }
+        }
+        .await;
+        db.finish(outcome).await
+    }
+
+    async fn order_pushes(
+        &self,
+        step: &mut Step<'_>,
+        db: &mut Db<'_>,
+        pushes: &[PushOrder],
+    ) -> Result<(), End> {
+        if !pushes.is_empty() {
+            db.order_pushes(self.account.id, pushes, step.relay.policy.holds_pushes, step.now).await?;
+            step.outputs.push(Output::WakePushWorker);
+        }
         Ok(())
     }
 
@@ -203,9 +236,6 @@ impl Member {
         chunk: Sealed,
     ) -> Result<(), End> {
         at_most(ENTRY_BYTES, chunk.body.len(), "bytes in a chunk")?;
-        if let Some(deadline) = &mut self.writes.full_until {
-            *deadline = after(step.now, FULL_PATIENCE);
-        }
         let is_current = self.is_current(&chunk, Purpose::Entry)?;
         let roster_length = chunk.roster_length;
         let continues =
@@ -232,15 +262,20 @@ impl Member {
     ) -> Result<(), End> {
         let Some(upload) = self.writes.upload.take() else { return Ok(()) };
         let is_whole = (upload.chunks, upload.roster_length) == (chunks, self.roster.length());
-        if !is_whole || !db.commit_checkpoint(&self.account, upload, covers).await? {
+        let is_committed = match (is_whole, self.writes.is_full) {
+            (false, _) => false,
+            (true, false) => db.commit_checkpoint(&self.account, upload, covers).await?,
+            // It may hold what the log lacks, so every machine must read it. That is worth some room.
+            (true, true) => {
+                let quota = self.quota(step);
+                let fits = upload.bytes < quota - quota / 16 && covers == self.account.head;
+                fits && db.replace_log(&self.account, upload, step.fresh).await?
+            }
+        };
+        if !is_committed {
             return Ok(db.drop_upload(self.account.id, upload.id).await?);
         }
         self.announce(step, Topics::ACCOUNT);
-        if let Some(deadline) = &mut self.writes.full_until {
-            // The appends that were passed over come again on the next connection.
-            *deadline = step.now;
-            self.account.bytes = upload.bytes;
-        }
         Ok(())
     }
 
@@ -338,17 +373,6 @@ impl Member {
         let room = self.quota(step).saturating_sub(size);
         size.max(step.relay.policy.checkpoint_floor_bytes).min((room / 2).max(size / 16))
     }
-
-    fn over_quota(&self, step: &Step<'_>) -> Refusal {
-        match self.quota(step) {
-            quota if self.account.bytes < quota => {
-                Refusal::Unavailable("it has made room; connect again".into())
-            }
-            quota => Refusal::OverLimit(format!(
-                "{quota} bytes for this account; delete old rows, or ask the relay's operator for a larger quota"
-            )),
-        }
-    }
 }
 
 fn check_sizes(entry: &Sealed, pushes: &[PushOrder], handled: &[Handled]) -> Result<(), End> {
@@ -367,8 +391,6 @@ fn check_sizes(entry: &Sealed, pushes: &[PushOrder], handled: &[Handled]) -> Res
     results.try_for_each(|result| at_most(MAIL_BYTES, result.body.len(), "bytes in a result"))
 }
 
-/// How long a machine whose account is full may take over each part of a checkpoint.
-const FULL_PATIENCE: Duration = Duration::from_secs(30);
 /// Only one checkpoint can win, so more uploads than this only waste the disk.
 const UPLOADS_AT_ONCE: usize = 4;
 /// A whole push queue's worth. It bounds the time for which one append holds the database.

@@ -91,6 +91,33 @@ impl Db<'_> {
         Ok(true)
     }
 
+    /// Makes a whole upload all that the locked account has, at a place that no reader has reached.
+    pub(crate) async fn replace_log(
+        &mut self,
+        account: &Account,
+        upload: Upload,
+        tag: Token,
+    ) -> Result<bool> {
+        let covers = Cursor { position: account.head.position + 1, tag };
+        let checkpoint = encode(&Checkpoint { upload: upload.id, chunks: upload.chunks, covers });
+        let sql = "UPDATE accounts SET head = $2, head_tag = $3, checkpoint = $4, checkpoint_bytes = $5,
+                   logged_at_checkpoint = logged, logged_at_request = logged, sequence = sequence + 1
+                   WHERE id = $1 AND $6 = (SELECT COUNT(*) FROM chunks WHERE account = $1 AND upload = $7)";
+        let Upload { id, chunks, bytes, .. } = upload;
+        if self
+            .execute(sql, &[&account.id, &covers.position, &tag, &checkpoint, &bytes, &chunks, &id])
+            .await?
+            == 0
+        {
+            return Ok(false);
+        }
+        self.execute("DELETE FROM entries WHERE account = $1", &[&account.id]).await?;
+        if let Some(old) = account.checkpoint {
+            self.drop_upload(account.id, old.upload).await?;
+        }
+        Ok(true)
+    }
+
     /// Notes that a checkpoint is asked for, unless another session has asked since `account` was read.
     pub(crate) async fn request_checkpoint(&mut self, account: &Account) -> Result<bool> {
         let sql = "UPDATE accounts SET logged_at_request = logged WHERE id = $1 AND logged_at_request = $2";

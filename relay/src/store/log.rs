@@ -74,8 +74,7 @@ impl Store {
 }
 
 impl Db<'_> {
-    /// An account over its quota may still append one entry after each checkpoint, since only a later
-    /// checkpoint can make it smaller.
+    /// The entry that takes an account past its quota is the last.
     pub(crate) async fn append(
         &mut self,
         entry: &NewEntry,
@@ -83,8 +82,8 @@ impl Db<'_> {
     ) -> Result<Option<Entry>> {
         let sql = "INSERT INTO entries (account, position, tag, previous_tag, logged, sealed)
                    SELECT id, head + 1, $2, head_tag, logged + $3, $4 FROM accounts
-                   WHERE id = $1 AND roster_length = $5 AND moves <= $6 AND (logged = logged_at_checkpoint
-                       OR checkpoint_bytes + logged - logged_at_checkpoint < COALESCE(quota, $7))
+                   WHERE id = $1 AND roster_length = $5 AND moves <= $6
+                       AND checkpoint_bytes + logged - logged_at_checkpoint < COALESCE(quota, $7)
                    FOR UPDATE
                    RETURNING position, previous_tag, logged";
         let NewEntry { account, tag, sealed, moves, default_quota } = entry;
@@ -100,13 +99,18 @@ impl Db<'_> {
     }
 
     /// The next entries, about a batch of them. Empty if the log does not continue from `cursor`.
-    pub(crate) async fn entries(&mut self, account: AccountId, cursor: Cursor) -> Result<Vec<Entry>> {
+    pub(crate) async fn entries(
+        &mut self,
+        account: AccountId,
+        cursor: Cursor,
+        most: u64,
+    ) -> Result<Vec<Entry>> {
         let sql = "SELECT position, previous_tag, logged, tag, sealed FROM entries
                    WHERE account = $1 AND position > $2 AND position <= $3 AND logged < $4 + (
                        SELECT logged FROM entries WHERE account = $1 AND position = $5 AND previous_tag = $6)
                    ORDER BY position";
         let Cursor { position, tag } = cursor;
-        let (first, last) = (position.saturating_add(1), position.saturating_add(BATCH_ENTRIES));
+        let (first, last) = (position.saturating_add(1), position.saturating_add(most));
         let rows = self.rows(sql, &[&account, &position, &last, &BATCH_BYTES, &first, &tag]).await?;
         rows.iter().map(|row| place(row, row.get(3)?, row.decode(4)?)).collect()
     }
@@ -155,7 +159,5 @@ fn place(row: &Row, tag: Token, sealed: Sealed) -> Result<Entry> {
 
 /// Holds a few edits. A larger entry gains little, and is the likelier to find the disk full.
 const HURRIED_BYTES: usize = 8 << 10;
-/// Bounds the rows that one read looks at.
-const BATCH_ENTRIES: u64 = 1024;
 /// About what a row and its index take besides the entry, so that tiny entries count for what they cost.
 pub(super) const ROW_BYTES: usize = 100;

@@ -85,11 +85,11 @@ impl Db<'_> {
     }
 
     /// The next mail that is addressed to this device.
-    pub(crate) async fn inbox(&mut self, of: &Connection, sequence: u64) -> Result<Vec<Letter>> {
+    pub(crate) async fn inbox(&mut self, of: &Connection, sequence: u64, most: usize) -> Result<Vec<Letter>> {
         let sql =
             "SELECT sequence, id, body FROM mail WHERE account = $1 AND recipient = $2 AND sequence > $3
                    ORDER BY sequence LIMIT $4";
-        letters(&self.rows(sql, &[&of.account, &of.device, &sequence, &LETTERS_AT_ONCE]).await?)
+        letters(&self.rows(sql, &[&of.account, &of.device, &sequence, &most]).await?)
     }
 
     /// `None` if no mail waits for a machine, or this one has connected again: its earlier connection is then
@@ -108,12 +108,17 @@ impl Db<'_> {
     }
 
     /// Leases the next mail that nobody holds.
-    pub(crate) async fn take_mail(&mut self, by: &Connection, until: i64) -> Result<Vec<Letter>> {
+    pub(crate) async fn take_mail(
+        &mut self,
+        by: &Connection,
+        until: i64,
+        most: usize,
+    ) -> Result<Vec<Letter>> {
         let sql = "UPDATE mail SET holder = $2, held_until = $3 WHERE account = $1 AND id IN (
                        SELECT id FROM mail WHERE account = $1 AND recipient IS NULL AND holder IS NULL
                        ORDER BY sequence LIMIT $4)
                    RETURNING sequence, id, body";
-        let mut letters = letters(&self.rows(sql, &[&by.account, &by.id, &until, &LETTERS_AT_ONCE]).await?)?;
+        let mut letters = letters(&self.rows(sql, &[&by.account, &by.id, &until, &most]).await?)?;
         letters.sort_by_key(|letter| letter.sequence);
         Ok(letters)
     }
@@ -125,8 +130,6 @@ fn letters(rows: &[Row]) -> Result<Vec<Letter>> {
         .collect()
 }
 
-/// At most 4 MiB of the largest mail.
-const LETTERS_AT_ONCE: usize = 16;
 /// Push outcomes that no machine has taken are dropped after this many later changes: two for each of a full
 /// queue's jobs, and room to spare.
 const OUTCOMES_KEPT: u64 = 100_000;

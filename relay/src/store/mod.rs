@@ -142,6 +142,11 @@ impl Store {
         Ok(encode(&(database, self.0.safe.rosters()?)))
     }
 
+    /// Runs a script behind the sessions' backs, as the simulator does to make commits fail.
+    pub async fn tamper(&self, sql: &'static str) -> Result<()> {
+        self.db().await?.script(sql).await
+    }
+
     /// Writes a consistent copy of a SQLite store to a new file, while a relay may be using it.
     pub async fn copy_to(&self, path: &Path) -> Result<()> {
         if self.is_shared() {

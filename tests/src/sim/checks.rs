@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::{
     Cluster, Device,
-    faults::Fault,
     model::{Held, Holder, Write},
-    scenario::{FEW, Run},
+    scenario::Run,
+    work::{FEW, value},
 };
 
 impl Cluster {
@@ -34,101 +34,136 @@ impl Cluster {
             "m{machine} sealed for a removed device"
         );
     }
+
+    /// Whether a machine was sent a roster in which a device signs, beyond where an earlier one had it removed.
+    pub(super) fn has_seen_a_usurper(&self, machine: usize) -> bool {
+        let rosters = &self.rosters_sent[&machine];
+        rosters.iter().enumerate().any(|(index, later)| {
+            rosters[..index].iter().any(|earlier| {
+                let mut beyond = later.changes().skip(earlier.common_length(later) as usize);
+                beyond.any(|(author, _)| earlier.removed().contains(&author))
+            })
+        })
+    }
 }
 
 impl Run {
     /// Once the faults have stopped, the members agree and have lost nothing.
     pub(super) async fn check(&mut self) {
-        let members = self.members().await;
-        let Some((first, status)) = members.first() else { return };
-        let relay = self.relay_of(*first).expect("a member has a relay");
+        let mut members = Vec::from_iter(0..self.cluster.machines.len());
+        members.retain(|machine| !self.witnesses.stay_out.contains(machine));
+        let first = *members.first().expect("a run checks some machine");
+        let relay = self.relay_of(first).expect("a member has a relay");
         let mut survive = self.model.held(Holder::Relay(relay)).clone();
-        for (machine, other) in &members {
-            let health = ["digest", "relay", "pending", "setAside", "waiting"].map(|field| &other[field]);
-            let wanted = [&status["digest"], &status["relay"], &json!(0), &json!([]), &json!([])];
-            assert_eq!(health, wanted, "m{machine} against m{first}, after {:?}", self.struck);
-            survive.extend(self.model.held(Holder::Machine(*machine)).iter());
+        for &machine in &members {
+            survive.extend(self.model.held(Holder::Machine(machine)).iter());
         }
-        let identities: BTreeSet<_> =
-            members.iter().map(|(_, status)| status["deviceId"].to_string()).collect();
-        assert_eq!(identities.len(), members.len(), "two machines share an identity");
-        self.check_data(*first, &survive).await;
-        self.check_removals(&members).await;
-        self.check_phone(*first).await;
-    }
-
-    /// The machines that are connected, with their status. Any other needs a reason.
-    async fn members(&mut self) -> Vec<(usize, Value)> {
-        let removals = self.any_struck(&[Fault::Remove, Fault::RemoveEachOther]);
-        let (mut members, mut is_anyone_removed) = (Vec::new(), false);
-        for machine in 0..self.cluster.machines.len() {
-            let status = self.cluster.must(machine, "status.show", json!({})).await;
-            is_anyone_removed |= status["removed"] == true;
-            if status["removed"] == true || self.witnesses.stranded.contains(&machine) {
-                continue;
-            }
-            let problem = &status["problem"];
-            assert_eq!(status["connected"], true, "m{machine} after {:?}: {problem}", self.struck);
-            members.push((machine, status));
-        }
-        assert!(removals || !is_anyone_removed, "a machine was removed unasked");
-        assert!(is_anyone_removed || !members.is_empty(), "no member is left after {:?}", self.struck);
-        members
-    }
-
-    async fn check_data(&mut self, machine: usize, survive: &Held) {
-        let registers = self.model.writes.iter().filter_map(|write| match write {
-            Write::Set { register, .. } => Some(*register),
-            _ => None,
-        });
-        for register in BTreeSet::from_iter(registers) {
-            let shown = self.shown(machine, register).await;
-            self.model.check_register(register, shown, survive);
-        }
-        for row in 0..FEW {
-            let shown = self.asks(machine, row).await;
-            self.model.check_row(row, &shown, survive);
+        self.check_agreement(&members).await;
+        self.collect();
+        assert!(self.waits.is_empty(), "a call has no reply after {:?}", self.struck);
+        let open = self.check_data(first, &survive).await;
+        if self.is_phone_in_account(first).await {
+            self.check_phone(first).await;
+            self.check_pushes(&open);
         }
     }
 
     /// A removal that any member has reported is in effect on all.
-    async fn check_removals(&mut self, members: &[(usize, Value)]) {
-        let shunned = members.iter().filter_map(|(machine, _)| self.cluster.shunned.get(machine)).flatten();
-        let shunned: Vec<_> = shunned.map(|device| json!(device)).collect();
-        for (machine, _) in members {
-            let devices = self.cluster.must(*machine, "devices.list", json!({})).await;
-            let listed =
-                devices.as_array().into_iter().flatten().find(|device| shunned.contains(&device["id"]));
-            assert_eq!(listed, None, "m{machine} lists a removed device");
+    pub(super) async fn check_removals(&mut self, members: &[usize]) {
+        let shunned = members.iter().filter_map(|machine| self.cluster.shunned.get(machine)).flatten();
+        let shunned: BTreeSet<_> = shunned.copied().collect();
+        for &machine in members {
+            assert!(self.listed(machine).await.is_disjoint(&shunned), "m{machine} lists a removed device");
         }
     }
 
-    /// A phone that is still in the account has every result, and sees what the machines see.
+    async fn check_agreement(&mut self, members: &[usize]) {
+        let mut statuses = Vec::new();
+        for &machine in members {
+            let status = self.read(machine, "status.show", json!({})).await;
+            let first = statuses.first().unwrap_or(&status);
+            let health = ["connected", "digest", "relay", "pending", "setAside", "waiting"]
+                .map(|field| &status[field]);
+            let wanted = [&json!(true), &first["digest"], &first["relay"], &json!(0), &json!([]), &json!([])];
+            assert_eq!(health, wanted, "m{machine} against m{}, after {:?}", members[0], self.struck);
+            statuses.push(status);
+        }
+        let identities: BTreeSet<_> = statuses.iter().map(|status| status["deviceId"].to_string()).collect();
+        assert_eq!(identities.len(), members.len(), "two machines share an identity");
+    }
+
+    /// Returns the open asks.
+    async fn check_data(&mut self, machine: usize, survive: &Held) -> Held {
+        for register in self.model.registers() {
+            let shown = self.shown(machine, register).await;
+            let stamp = |write| self.cluster.observed.stamps.get(&value(write)).copied();
+            self.model.check_register(register, shown, survive, stamp);
+        }
+        let unread = self.unread(machine).await;
+        self.model.check_unread(&unread, survive);
+        let mut open = Held::new();
+        for row in 0..FEW {
+            let shown = self.asks(machine, row).await;
+            self.model.check_row(row, shown.as_ref(), survive);
+            open.extend(shown.unwrap_or_default());
+        }
+        open
+    }
+
+    /// Only a removal takes it out. It is left behind only if the notice of a move may have been lost.
+    async fn is_phone_in_account(&mut self, machine: usize) -> bool {
+        let Some(id) = self.cluster.phones.first().map(|phone| phone.id()) else { return false };
+        if !self.listed(machine).await.contains(&id) {
+            let has_cause = self.model.may_have_removed(id) || self.witnesses.is_new_account;
+            assert!(has_cause, "the phone has dropped out after {:?}", self.struck);
+            return false;
+        }
+        let is_with_them = Some(&self.cluster.phones[0].placement.relay)
+            == self.cluster.machines[machine].engine.destination();
+        assert!(
+            is_with_them || self.may_have_lost_the_notice(),
+            "the phone was left behind after {:?}",
+            self.struck
+        );
+        // It has heard of its removal, and the others have forgotten it.
+        let is_out = self.cluster.phones[0].is_removed();
+        assert!(!is_out || self.model.may_have_removed(id), "the phone thinks that it was removed");
+        is_with_them && !is_out
+    }
+
+    /// It has every result, and sees what the machines see.
     async fn check_phone(&mut self, machine: usize) {
-        let rows = self.cluster.must(machine, "work.list", json!({})).await;
-        let Some(phone) = self.cluster.phones.first() else { return };
-        if Some(&phone.placement.relay) != self.cluster.machines[machine].engine.destination() {
-            return assert!(
-                self.may_have_lost_the_notice(),
-                "the phone was left behind after {:?}",
-                self.struck
-            );
-        }
-        if !phone.online {
-            let removals = self.any_struck(&[Fault::Remove, Fault::RemoveEachOther]);
-            return assert!(removals, "the phone is not connected after {:?}", self.struck);
-        }
+        let rows = self.read(machine, "work.list", json!({})).await;
+        let phone = &self.cluster.phones[0];
+        assert!(phone.online, "the phone is not connected after {:?}", self.struck);
         assert_eq!(phone.results.len(), phone.commands(), "a command has no result after {:?}", self.struck);
         assert_eq!(
-            notes(&phone.views["board"]),
-            notes(&rows),
+            board(&phone.views["board"]),
+            board(&rows),
             "the phone's board is stale after {:?}",
             self.struck
         );
     }
+
+    /// An open question has rung the phone, or the push log has said why not.
+    fn check_pushes(&mut self, open: &Held) {
+        let phone = &self.cluster.phones[0];
+        if self.model.may_have_removed(phone.id()) {
+            return;
+        }
+        // A removed machine may have sent a question and not yet its push.
+        let is_owed = |&&ask: &&usize| matches!(self.model.writes[ask], Write::Ask { by, .. } if !self.model.may_have_removed(by));
+        for ask in open.iter().filter(is_owed).map(|&ask| value(ask)) {
+            let is_told = phone.rung.contains(&ask) || self.cluster.observed.has_reason_for(&ask);
+            assert!(is_told, "ask {ask} never reached the phone, after {:?}", self.struck);
+        }
+    }
 }
 
-fn notes(rows: &Value) -> BTreeSet<String> {
-    let rows = rows.as_array().into_iter().flatten();
-    rows.map(|row| format!("{} {} {}", row["id"], row["note"], row["muted"])).collect()
+fn board(rows: &Value) -> BTreeSet<String> {
+    let describe = |row: &Value| {
+        let asks = row["asks"].as_array().into_iter().flatten().map(|ask| &ask["id"]);
+        format!("{} {} {} {:?}", row["id"], row["note"], row["muted"], Vec::from_iter(asks))
+    };
+    rows.as_array().into_iter().flatten().map(describe).collect()
 }

@@ -6,17 +6,21 @@ use std::{
 };
 
 use belfry_node::{
-    actions::Caller,
+    Thresholds,
+    actions::{Caller, Fault},
     engine::{Call, Input, Output},
     link,
 };
-use belfry_sync_proto::{DeviceFrame, DeviceId, Digest, Introduction, Link, RelayFrame, Role};
+use belfry_relay::session::Topics;
+use belfry_sync_proto::{DeviceFrame, DeviceId, Digest, Introduction, Link, RelayFrame, Role, Roster};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json, value::to_raw_value};
 
 use super::{
-    Device, Machine, Phone,
+    Device, Machine, Phone, log,
+    machine::Power,
     network::{Owner, Wire},
+    observed::Observed,
     relay::Relay,
 };
 
@@ -34,13 +38,32 @@ pub struct Cluster {
     pub(super) shunned: BTreeMap<usize, BTreeSet<DeviceId>>,
     /// These machines will crash in their next step, after sending and before committing.
     pub(super) doomed: BTreeSet<usize>,
-    replies: BTreeMap<u64, Result<Value, String>>,
+    /// Each roster that each machine has been sent.
+    pub(super) rosters_sent: BTreeMap<usize, Vec<Roster>>,
+    /// The devices that a relay has let in.
+    pub(super) arrived: BTreeSet<DeviceId>,
+    pub(super) observed: Observed,
+    /// Counts the machines' frames, but for those that a refused one goes on sending.
+    work_done: u64,
+    pub(super) has_had_a_quota: bool,
+    thresholds: Thresholds,
+    replies: BTreeMap<u64, Reply>,
     numbers: u64,
+}
+
+pub(super) struct Reply {
+    pub(super) outcome: Result<Value, Fault>,
+    /// The relay that the machine was connected to.
+    pub(super) relay: Option<usize>,
 }
 
 impl Cluster {
     /// Machines in one account on the first of two relays, in sync.
     pub async fn new(seed: u64, machines: usize) -> Self {
+        Self::with_thresholds(seed, machines, Thresholds::default()).await
+    }
+
+    pub async fn with_thresholds(seed: u64, machines: usize, thresholds: Thresholds) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
         let relays = vec![
             Relay::new(0, Duration::ZERO, &mut rng).await,
@@ -57,6 +80,12 @@ impl Cluster {
             knock_answer: None,
             shunned: BTreeMap::new(),
             doomed: BTreeSet::new(),
+            rosters_sent: BTreeMap::new(),
+            arrived: BTreeSet::new(),
+            observed: Observed::default(),
+            work_done: 0,
+            has_had_a_quota: false,
+            thresholds,
             replies: BTreeMap::new(),
             numbers: 0,
         };
@@ -72,14 +101,22 @@ impl Cluster {
 
     /// A machine that is in no account, or one with a copy of another's home folder.
     pub async fn add_machine(&mut self, image: Option<&[u8]>) -> usize {
-        self.machines.push(Machine::new(self.machines.len(), image, self.time, &mut self.rng).await);
-        self.machines.len() - 1
+        let number = self.machines.len();
+        self.machines.push(Machine::new(number, image, self.thresholds, self.time, &mut self.rng).await);
+        self.rosters_sent.insert(number, Vec::new());
+        number
     }
 
-    /// A copy of a running machine, memory and all, as a snapshot of a virtual machine is.
+    /// A copy of a machine that is running and connected, memory and all, as a snapshot of a virtual machine is. It
+    /// has written to a row called `before`. The copy's connection is dead, which it finds when it is let back.
     pub async fn add_twin(&mut self, machine: usize) -> usize {
         self.let_go(Device::Machine(machine));
-        let twin = self.machines[machine].twin(self.time, &mut self.rng).await;
+        self.machines[machine].cast_shadow(self.time, &mut self.rng).await;
+        self.drain().await;
+        self.must(machine, "work.start", json!({"id": "before", "title": "Before"})).await;
+        self.drain().await;
+        let mut twin = self.machines[machine].twin();
+        twin.cut_off = true;
         self.machines.push(twin);
         self.machines.len() - 1
     }
@@ -101,14 +138,23 @@ impl Cluster {
 
     /// Starts an action, and returns the number of its [`Self::reply`].
     pub async fn begin(&mut self, machine: usize, method: &str, params: Value) -> u64 {
-        let (id, params) = (self.fresh_number(), to_raw_value(&params).expect("JSON"));
-        let call = Call { id, caller: Caller::Person, method: method.to_owned(), params };
-        self.step_machine(machine, vec![Input::Call(call)]).await;
-        id
+        self.begin_all(machine, vec![(method, params)]).await[0]
+    }
+
+    /// Starts several actions in one step.
+    pub async fn begin_all(&mut self, machine: usize, calls: Vec<(&str, Value)>) -> Vec<u64> {
+        let (mut numbers, mut inputs) = (Vec::new(), Vec::new());
+        for (method, params) in calls {
+            let (id, params) = (self.fresh_number(), to_raw_value(&params).expect("JSON"));
+            numbers.push(id);
+            inputs.push(Input::Call(Call { id, caller: Caller::Person, method: method.to_owned(), params }));
+        }
+        self.step_machine(machine, inputs).await;
+        numbers
     }
 
     pub fn reply(&mut self, call: u64) -> Option<Result<Value, String>> {
-        self.replies.remove(&call)
+        Some(self.take_reply(call)?.outcome.map_err(|fault| fault.message))
     }
 
     pub async fn join(&mut self, joiner: usize, member: usize) -> Result<(), String> {
@@ -123,6 +169,13 @@ impl Cluster {
         let admission = self.knock(member, introduction).await?;
         self.phones.push(Phone::new(identity, admission.roster, admission.placement));
         Ok(self.phones.len() - 1)
+    }
+
+    /// Has a phone say where to push to it.
+    pub async fn register_phone(&mut self, phone: usize) {
+        let number = self.command(phone, "push.register", self.phones[phone].registration());
+        self.settle().await;
+        assert_eq!(self.phones[phone].results[&number].get("result"), Some(&Value::Null));
     }
 
     /// Sends a frame of the script's own on a device's connection, if it has one.
@@ -146,6 +199,18 @@ impl Cluster {
             self.time += Duration::from_secs(pause);
         }
         self.drain().await;
+    }
+
+    /// Settles again and again until no member has sent anything, since each pause before a new connection takes a round.
+    pub async fn come_to_rest(&mut self) {
+        for _ in 0..ROUNDS {
+            let work_done = self.work_done;
+            self.settle().await;
+            if self.work_done == work_done {
+                return;
+            }
+        }
+        panic!("the cluster never comes to rest");
     }
 
     /// Makes every move that is possible without waiting.
@@ -195,36 +260,91 @@ impl Cluster {
         for account in store.accounts().await.expect("a database in memory") {
             store.set_quota(account.id, bytes).await.expect("a database in memory");
         }
+        self.has_had_a_quota = true;
+        self.tell_sessions(relay, Topics::ACCOUNT);
     }
 
     /// Cuts a machine off from the network, or lets it back.
     pub async fn cut_off(&mut self, machine: usize, is_cut_off: bool) {
         self.machines[machine].cut_off = is_cut_off;
-        if let Some(wire) = self.wire_of(Device::Machine(machine)).filter(|_| is_cut_off) {
-            self.cut(wire).await;
+        match self.wire_of(Device::Machine(machine)) {
+            Some(wire) if is_cut_off => self.cut(wire).await,
+            Some(_) => {}
+            None => self.disconnected(Device::Machine(machine)).await,
         }
+    }
+
+    /// Stops a machine's node. [`Self::end_command`] then follows each command.
+    pub async fn stop(&mut self, machine: usize) {
+        self.let_go(Device::Machine(machine));
+        self.machines[machine].power = Power::Stopped;
+        self.end_command(machine).await;
+    }
+
+    /// On a machine whose node is stopped, ends the process that has run a command.
+    pub async fn end_command(&mut self, machine: usize) {
+        if self.machines[machine].power != Power::Stopped {
+            return;
+        } else if self.machines[machine].is_disk_full {
+            return self.restart(machine, None).await;
+        }
+        let reopened = self.machines.remove(machine).reopened(self.time, &mut self.rng).await;
+        self.machines.insert(machine, reopened);
+    }
+
+    /// Closes a machine's lid. Its node is not told.
+    pub fn sleep(&mut self, machine: usize) {
+        self.let_go(Device::Machine(machine));
+        self.machines[machine].power = Power::Asleep { since: self.time };
+    }
+
+    /// Wakes a machine, and starts its node if that is stopped.
+    pub async fn start(&mut self, machine: usize) {
+        if self.machines[machine].power != Power::Running {
+            self.machines[machine].wake(self.time);
+            self.disconnected(Device::Machine(machine)).await;
+        }
+    }
+
+    pub(super) fn take_reply(&mut self, call: u64) -> Option<Reply> {
+        self.replies.remove(&call)
+    }
+
+    /// Whether a relay has accepted the machine's present connection.
+    pub(super) fn is_connected(&self, machine: usize) -> bool {
+        self.wire_of(Device::Machine(machine)).is_some_and(|wire| self.wires[&wire].roster.is_some())
     }
 
     pub(super) async fn step_machine(&mut self, index: usize, inputs: Vec<Input>) {
         let crashes_to =
             if self.doomed.remove(&index) { Some(self.machines[index].image().await) } else { None };
         let device = Device::Machine(index);
+        inputs.iter().for_each(|input| log::tell(self.time, format_args!("m{index} < {input:?}")));
+        let relay = self.wire_of(device).map(|wire| self.wires[&wire].relay);
         for output in self.machines[index].step(inputs, self.time, &mut self.rng).await {
+            log::tell(self.time, format_args!("m{index} > {output:?}"));
             match output {
                 Output::Send(frame) => {
                     self.check_secrecy(index, &frame);
+                    self.work_done +=
+                        u64::from(!matches!(frame, DeviceFrame::Hello(_) | DeviceFrame::Ping(_)));
                     self.send_from(device, frame);
                 }
                 Output::Reply(call, reply) if crashes_to.is_none() => {
                     let reply = reply.map(|json| serde_json::from_str(json.get()).expect("JSON"));
-                    self.replies.insert(call, reply.map_err(|error| error.to_string()));
+                    self.replies.insert(call, Reply { outcome: reply.map_err(Fault::from), relay });
                 }
                 Output::HangUp => {
                     self.let_go(device);
+                    self.machines[index].disconnections += 1;
                     self.machines[index].redial_at = self.time + self.pause();
                 }
                 Output::Hurry => self.machines[index].redial_at = self.time,
-                Output::Reply(..) | Output::News(_) | Output::Resting => {}
+                Output::News(news) => {
+                    let clock = self.machines[index].clock(self.time);
+                    news.documents.iter().for_each(|changed| self.observed.note(changed, clock));
+                }
+                Output::Reply(..) | Output::Resting => {}
             }
         }
         if let Some(image) = crashes_to {
@@ -278,3 +398,4 @@ impl Cluster {
 
 /// Far more than the busiest honest cluster needs to go quiet.
 const MOVES: usize = 50_000;
+const ROUNDS: usize = 20;

@@ -1,6 +1,6 @@
 //! Everything that goes wrong.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use belfry_relay::session::{Event, Input, Topics};
 use belfry_sync_proto::DeviceId;
@@ -12,9 +12,11 @@ use rand::{
 use serde_json::json;
 
 use super::{
-    forgotten::NOT_A_MEMBER,
+    calls::Proof,
+    log,
+    machine::Power,
     model::{Held, Holder, Write},
-    scenario::{Proof, Run, Wait},
+    scenario::Run,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,8 +31,17 @@ pub(super) enum Fault {
     CrashBeforeCommit,
     CrashRelay,
     CrashRelayBeforeCommit,
+    /// Commits fail, until it strikes the same machine or relay again.
+    FillDisk,
+    FillRelayDisk,
+    FillQuota,
+    /// Commands run by themselves, until it strikes the same machine again.
+    Stop,
+    /// A machine sleeps while the others work for hours, or the sleepers wake.
+    Sleep,
     WrongClock,
     RestoreMachine,
+    /// These two take its whole folder back, or only its database.
     RestoreRelay,
     EmptyRelay,
     Clone,
@@ -41,7 +52,7 @@ pub(super) enum Fault {
 }
 
 impl Fault {
-    pub(super) const ALL: [Self; 18] = [
+    pub(super) const ALL: &[Self] = &[
         Self::Partition,
         Self::CutLink,
         Self::LoseFrames,
@@ -51,6 +62,11 @@ impl Fault {
         Self::CrashBeforeCommit,
         Self::CrashRelay,
         Self::CrashRelayBeforeCommit,
+        Self::FillDisk,
+        Self::FillRelayDisk,
+        Self::FillQuota,
+        Self::Stop,
+        Self::Sleep,
         Self::WrongClock,
         Self::RestoreMachine,
         Self::RestoreRelay,
@@ -74,9 +90,12 @@ impl Run {
     pub(super) async fn strike(&mut self, fault: Fault) {
         self.collect();
         self.struck.insert(fault);
+        self.strikes += 1;
         let (machine, other) = (self.any_machine(), self.any_machine());
+        log::tell(self.cluster.time, format_args!("{fault:?} strikes m{machine}"));
         let relay = self.relay_of(machine).unwrap_or(0);
         let has_room = self.cluster.machines.len() < MOST_MACHINES;
+        let is_running = self.cluster.machines[machine].power == Power::Running;
         match fault {
             Fault::Partition => self.cluster.cut_off(machine, !self.cluster.machines[machine].cut_off).await,
             Fault::CutLink | Fault::LoseFrames | Fault::RepeatFrame | Fault::LoseEvents => {
@@ -89,6 +108,24 @@ impl Run {
                 self.cluster.restart_relay(relay, Some(&image)).await;
             }
             Fault::CrashRelayBeforeCommit => self.cluster.doom_relay(relay),
+            Fault::FillDisk => {
+                let machine = &mut self.cluster.machines[machine];
+                machine.fill_disk(!machine.is_disk_full).await;
+            }
+            Fault::FillRelayDisk => {
+                let relay = &mut self.cluster.relays[relay];
+                relay.fill_disk(!relay.is_disk_full).await;
+            }
+            Fault::FillQuota if self.cluster.relays[relay].is_disk_full => {}
+            Fault::FillQuota => {
+                let quota = self.rng.random_bool(0.7).then(|| self.rng.random_range(1000..12_000));
+                self.cluster.set_quota(relay, quota).await;
+            }
+            Fault::Stop if is_running => self.cluster.stop(machine).await,
+            Fault::Stop => self.cluster.start(machine).await,
+            Fault::Sleep => self.sleep_or_wake(machine).await,
+            // The rest need the node, which a command runs for its own length.
+            Fault::Join | Fault::Remove | Fault::RemoveEachOther | Fault::Move if !is_running => {}
             Fault::WrongClock => {
                 let hours = *[-24 * 365, -1, 0, 1, 24 * 365].choose(&mut self.rng).expect("a choice");
                 self.cluster.machines[machine].skew = SignedDuration::from_hours(hours);
@@ -99,12 +136,14 @@ impl Run {
             Fault::Clone if has_room => {
                 let image = self.cluster.machines[machine].image().await;
                 let clone = self.cluster.add_machine(Some(&image)).await;
+                self.cluster.rosters_sent.insert(clone, self.cluster.rosters_sent[&machine].clone());
                 self.witnesses.sponsor(clone, self.cluster.machines[clone].engine.device());
                 *self.model.held(Holder::Machine(clone)) = self.model.held(Holder::Machine(machine)).clone();
             }
             Fault::Join if has_room => {
                 let joiner = self.cluster.add_machine(None).await;
                 if self.cluster.join(joiner, machine).await.is_err() {
+                    assert!(self.strikes > 1, "a join failed with no other fault");
                     self.cluster.doomed.remove(&joiner);
                     self.cluster.machines.pop();
                 } else {
@@ -124,47 +163,45 @@ impl Run {
             }
             Fault::Move => {
                 self.note_witnesses().await;
-                _ = self
-                    .cluster
-                    .begin(machine, "relay.use", json!({"link": self.cluster.relay_link(1)}))
-                    .await
+                let mover = self.cluster.machines[machine].engine.device();
+                self.witnesses.strangers.extend((!self.cluster.arrived.contains(&mover)).then_some(mover));
+                let link = json!({"link": self.cluster.relay_link(1)});
+                self.wait(machine, "relay.use", link, Proof::Moved).await;
             }
         }
     }
 
-    /// Ends every fault, and does what the manual tells a person to.
-    pub(super) async fn heal(&mut self) {
-        self.cluster.doomed.clear();
-        self.cluster.relays.iter_mut().for_each(|relay| relay.is_doomed = false);
-        self.note_witnesses().await;
-        self.cluster.machines.iter_mut().for_each(|machine| machine.cut_off = false);
-        let harmed = self.cluster.wires.iter().filter(|(_, wire)| wire.losing != (false, false));
-        for id in Vec::from_iter(harmed.map(|(&id, _)| id)) {
-            self.cluster.cut(id).await;
-        }
-        self.cluster.settle().await;
-        let mut refused = Vec::new();
-        if self.may_have_lost_the_notice() {
-            for machine in 0..self.cluster.machines.len() {
-                let link = json!({"link": self.cluster.relay_link(1)});
-                let outcome = self.cluster.call(machine, "relay.use", link).await;
-                refused.extend(outcome.is_err_and(|error| error.contains(NOT_A_MEMBER)).then_some(machine));
-            }
-            self.cluster.settle().await;
-        }
-        self.collect();
-        self.rejoin_the_forgotten(&refused).await;
+    /// Whether any machine has been told to move.
+    pub(super) fn has_moved(&self) -> bool {
+        self.struck.contains(&Fault::Move)
     }
 
     /// Whether the old relay may never tell of a move: it lost the notice, or the mover could not leave one.
     pub(super) fn may_have_lost_the_notice(&self) -> bool {
-        use Fault::{EmptyRelay, Move, Remove, RemoveEachOther, RestoreMachine, RestoreRelay};
-        self.struck.contains(&Move)
-            && self.any_struck(&[EmptyRelay, RestoreRelay, RestoreMachine, Remove, RemoveEachOther])
+        use Fault::{EmptyRelay, Remove, RemoveEachOther, RestoreMachine, RestoreRelay};
+        let may_be_lost =
+            self.any_struck(&[EmptyRelay, RestoreRelay, RestoreMachine, Remove, RemoveEachOther]);
+        self.has_moved() && (may_be_lost || !self.witnesses.strangers.is_empty())
     }
 
-    pub(super) fn any_struck(&self, faults: &[Fault]) -> bool {
+    fn any_struck(&self, faults: &[Fault]) -> bool {
         faults.iter().any(|fault| self.struck.contains(fault))
+    }
+
+    async fn sleep_or_wake(&mut self, machine: usize) {
+        let machines = &self.cluster.machines;
+        let sleeper =
+            (0..machines.len()).find(|&index| matches!(machines[index].power, Power::Asleep { .. }));
+        if let Some(sleeper) = sleeper {
+            return self.cluster.start(sleeper).await;
+        }
+        self.cluster.sleep(machine);
+        for _ in 0..self.rng.random_range(2..12) {
+            self.work().await;
+            self.cluster.drain().await;
+            self.cluster.time += Duration::from_mins(self.rng.random_range(0..300));
+            self.collect();
+        }
     }
 
     async fn harm_a_wire(&mut self, fault: Fault) {
@@ -215,15 +252,22 @@ impl Run {
 
     async fn restore_relay(&mut self, relay: usize, image: Option<&[u8]>, held: Held) {
         self.note_witnesses().await;
-        self.cluster.restart_relay(relay, image).await;
+        if self.rng.random() {
+            self.cluster.restart_relay(relay, image).await;
+        } else {
+            self.cluster.restore_relay_database(relay, image).await;
+        }
         self.cluster.relays[relay].losses += 1;
         *self.model.held(Holder::Relay(relay)) = held;
     }
 
     async fn remove(&mut self, machine: usize, device: DeviceId) {
-        let write = self.model.attempt(Write::Remove(device));
-        let call = self.cluster.begin(machine, "devices.remove", json!({"id": device})).await;
-        self.waits.push(Wait { call, machine, proves: Proof::Removed(write) });
+        let remover = &self.cluster.machines[machine];
+        let is_able = remover.power == Power::Running && remover.engine.device() != device;
+        if is_able && self.listed(machine).await.contains(&device) {
+            let write = self.model.attempt(Write::Remove(device));
+            self.wait(machine, "devices.remove", json!({"id": device}), Proof::Removed(write)).await;
+        }
     }
 }
 

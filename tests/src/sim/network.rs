@@ -7,7 +7,7 @@ use belfry_relay::session::{Input, Output, Session};
 use belfry_sync_proto::{DeviceFrame, Refusal, RelayAddress, RelayFrame, Roster, digest, encode};
 use rand::{RngExt, seq::IndexedRandom};
 
-use super::{Cluster, relay::millis};
+use super::{Cluster, log, relay::millis};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Device {
@@ -29,7 +29,7 @@ pub(super) struct Wire {
     pub(super) losing: (bool, bool),
     /// The last roster that reached the device.
     pub(super) roster: Option<Roster>,
-    subscribed: bool,
+    pub(super) subscribed: bool,
     pub(super) alarm: Option<i64>,
 }
 
@@ -51,6 +51,7 @@ enum Move {
     Farewell(usize),
     Tick(usize),
     Alarm(u64),
+    Push(usize),
 }
 
 impl Cluster {
@@ -71,10 +72,12 @@ impl Cluster {
                 self.wire(id).alarm = None;
                 self.step_session(id, Input::Timer).await;
             }
+            Move::Push(relay) => self.push(relay).await,
             Move::Down(id) => self.deliver(id).await,
             Move::Notice(id) => self.notice(id).await,
             Move::Dial(device) => self.dial(device).await,
             Move::Farewell(machine) => {
+                self.machines[machine].farewell_at = self.time + self.pause();
                 let farewell = self.machines[machine].engine.farewell().expect("a farewell");
                 self.open(&farewell.relay.clone(), Owner::Farewell(machine, farewell.into()));
             }
@@ -156,20 +159,25 @@ impl Cluster {
             moves.extend(possible.into_iter().filter_map(|(is_possible, step)| is_possible.then_some(step)));
         }
         for (index, machine) in self.machines.iter().enumerate() {
-            let (device, may_dial) =
-                (Device::Machine(index), !machine.cut_off && machine.redial_at <= self.time);
+            let (device, may_dial) = (Device::Machine(index), machine.may_dial(self.time));
             let is_saying =
                 |wire: &Wire| matches!(wire.owner, Some(Owner::Farewell(owner, _)) if owner == index);
             if may_dial && machine.engine.destination().is_some() && self.wire_of(device).is_none() {
                 moves.push(Move::Dial(device));
             }
-            if may_dial && machine.engine.farewell().is_some() && !self.wires.values().any(is_saying) {
+            if may_dial
+                && machine.farewell_at <= self.time
+                && machine.engine.farewell().is_some()
+                && !self.wires.values().any(is_saying)
+            {
                 moves.push(Move::Farewell(index));
             }
-            if machine.engine.wake_at().is_some_and(|at| at <= self.time) {
+            if machine.has_tick_due(self.time) {
                 moves.push(Move::Tick(index));
             }
         }
+        let is_due = |&relay: &usize| self.relays[relay].push_due.is_some_and(|due| due <= millis(self.time));
+        moves.extend((0..self.relays.len()).filter(is_due).map(Move::Push));
         let phones =
             (0..self.phones.len()).filter(|&index| self.phones[index].may_dial(self.time)).map(Device::Phone);
         moves.extend(phones.filter(|&device| self.wire_of(device).is_none()).map(Move::Dial));
@@ -197,12 +205,17 @@ impl Cluster {
         let frames: Vec<_> = wire.down.drain(..count.min(wire.down.len())).collect();
         for frame in &frames {
             self.trace = digest("trace", &[&self.trace.0, &encode(frame)]);
-            if let RelayFrame::Roster(records) = frame {
-                let roster = wire
-                    .roster
-                    .as_ref()
-                    .map_or_else(|| records.clone().try_into(), |known| known.successor(records));
-                wire.roster = Some(roster.expect("the relay sends a valid roster"));
+            if let RelayFrame::Presence(devices) = frame {
+                self.arrived.extend(devices.iter().map(|presence| presence.device));
+            } else if let RelayFrame::Roster(records) = frame {
+                // Signatures that have been checked once are not checked again.
+                let known = wire.roster.as_ref().or(self.rosters_sent.values().find_map(|sent| sent.last()));
+                let roster =
+                    known.map_or_else(|| records.clone().try_into(), |known| known.successor(records));
+                let roster = wire.roster.insert(roster.expect("the relay sends a valid roster"));
+                if let Some(Owner::Device(Device::Machine(index))) = wire.owner {
+                    self.rosters_sent.entry(index).or_default().push(roster.clone());
+                }
             }
         }
         let mut replies = Vec::new();
@@ -247,10 +260,11 @@ impl Cluster {
         self.wires.remove(&id);
     }
 
-    async fn disconnected(&mut self, device: Device) {
+    pub(super) async fn disconnected(&mut self, device: Device) {
         match device {
             Device::Machine(index) => {
                 self.machines[index].redial_at = self.time + self.pause();
+                self.machines[index].disconnections += 1;
                 self.step_machine(index, vec![engine::Input::Disconnected("the link was cut".into())]).await;
             }
             Device::Phone(index) => {
@@ -286,7 +300,8 @@ impl Cluster {
         let (session, relay) = (wire.session.as_mut().expect("a session"), &self.relays[wire.relay].shared);
         let (sender, forwarded) = mpsc::channel();
         let forward = |account, event| _ = sender.send(Output::Publish(account, event));
-        let outputs = session.step(relay, input, millis(self.time), &mut self.rng, &forward).await;
+        let outputs = Box::pin(session.step(relay, input, millis(self.time), &mut self.rng, &forward)).await;
+        assert_eq!(log::take_errors(), "", "the relay has logged an error");
         (forwarded.try_iter().collect(), outputs)
     }
 
@@ -315,7 +330,10 @@ impl Cluster {
                         self.wire(other).inner.push_back(Input::Event(event.clone()));
                     }
                 }
-                Output::WakePushWorker => {}
+                Output::WakePushWorker => {
+                    let relay = wire.relay;
+                    self.relays[relay].push_due = Some(0);
+                }
             }
         }
     }

@@ -1,6 +1,10 @@
 //! A simulated phone: as much of a viewer as exercises the machines and the relay.
 
-use std::{collections::BTreeMap, io::Read, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::Read,
+    time::Duration,
+};
 
 use belfry_sync_proto::{
     DeviceFrame, DeviceId, Hello, Identity, Introduction, Keyring, Mail, Placement, Purpose, Refusal,
@@ -10,15 +14,20 @@ use flate2::read::DeflateDecoder;
 use rand::rngs::StdRng;
 use serde_json::{Value, json};
 
+use crate::providers::Subscriber;
+
 pub struct Phone {
     /// The value of each view that it could open.
     pub views: BTreeMap<String, Value>,
     /// The result of each command, by number.
     pub results: BTreeMap<usize, Value>,
+    /// The asks that pushes have told it of.
+    pub rung: BTreeSet<String>,
     /// Whether the relay accepts it.
     pub online: bool,
     pub(super) placement: Placement,
     identity: Identity,
+    subscriber: Subscriber,
     roster: Roster,
     keys: Option<Keyring>,
     commands: Vec<(Token, Vec<u8>)>,
@@ -39,6 +48,8 @@ impl Phone {
         Self {
             views,
             results,
+            rung: BTreeSet::new(),
+            subscriber: Subscriber::new(&identity.id().to_string()),
             online: false,
             placement,
             identity,
@@ -74,6 +85,20 @@ impl Phone {
         let command = json!({"id": id, "number": number + 1, "method": method, "params": params});
         self.commands.push((id, command.to_string().into()));
         (number, self.frame(number, rng))
+    }
+
+    /// The params of `push.register`.
+    pub(super) fn registration(&self) -> Value {
+        let (keys, route) = (&self.subscriber.keys, json!({"apns": {"token": self.id(), "sandbox": false}}));
+        json!({"route": route, "publicKey": keys.public_key, "authSecret": keys.auth_secret})
+    }
+
+    pub(super) fn ring(&mut self, envelope: &[u8]) {
+        let message: Value =
+            serde_json::from_slice(&self.subscriber.open(envelope).expect("a push opens")).expect("JSON");
+        let about = message["notification"]["data"]["about"].as_str().expect("a push says what it is about");
+        let about: Value = serde_json::from_str(about).expect("JSON");
+        self.rung.extend(about["askId"].as_str().map(String::from));
     }
 
     pub(super) fn may_dial(&self, time: Duration) -> bool {

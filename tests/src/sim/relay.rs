@@ -9,7 +9,7 @@ use belfry_relay::{
 use belfry_sync_proto::{Link, RelayAddress, Token};
 use rand::rngs::StdRng;
 
-use super::machine::wall_clock;
+use super::{disk, machine::wall_clock};
 
 pub(super) struct Relay {
     pub(super) shared: session::Relay,
@@ -18,15 +18,29 @@ pub(super) struct Relay {
     pub(super) losses: u32,
     /// It will crash in its next append, after forwarding and before committing.
     pub(super) is_doomed: bool,
+    pub(super) is_disk_full: bool,
+    /// When its push worker next looks at the queue.
+    pub(super) push_due: Option<i64>,
 }
 
 impl Relay {
     pub(super) async fn new(number: usize, time: Duration, rng: &mut StdRng) -> Self {
         let address = RelayAddress { hosts: vec![format!("relay{number}.test")], pin: None };
-        // So low that a short run makes many checkpoints.
-        let policy =
-            Policy { checkpoint_floor_bytes: 2048, ..Policy::new(address.hosts.clone(), Token::random(rng)) };
-        Self { shared: start(policy, None, time, rng).await, address, losses: 0, is_doomed: false }
+        // So low that a short run makes many checkpoints, and needs several reads to catch up.
+        let policy = Policy {
+            checkpoint_floor_bytes: 2048,
+            entries_at_once: 3,
+            letters_at_once: 2,
+            ..Policy::new(address.hosts.clone(), Token::random(rng))
+        };
+        Self {
+            shared: start(policy, None, time, rng).await,
+            address,
+            losses: 0,
+            is_doomed: false,
+            is_disk_full: false,
+            push_due: None,
+        }
     }
 
     pub(super) fn link(&self) -> String {
@@ -39,6 +53,14 @@ impl Relay {
 
     pub(super) async fn reboot(&mut self, image: Option<&[u8]>, time: Duration, rng: &mut StdRng) {
         self.shared = start(self.shared.policy.clone(), image, time, rng).await;
+        (self.is_disk_full, self.push_due) = (false, Some(0));
+    }
+
+    pub(super) async fn fill_disk(&mut self, is_full: bool) {
+        if std::mem::replace(&mut self.is_disk_full, is_full) != is_full {
+            let script = if is_full { disk::FAIL_RELAY } else { disk::MEND };
+            self.shared.store.tamper(script).await.expect("a database in memory");
+        }
     }
 }
 

@@ -73,7 +73,8 @@ fn describe(Report { running, status }: &Report) -> String {
             skew.abs() / 60
         ));
     }
-    lines.extend(status.warnings.iter().map(|warning| format!("Warning    {warning}")));
+    lines
+        .extend(status.no_room.iter().chain(&status.warnings).map(|warning| format!("Warning    {warning}")));
     lines.join("\n")
 }
 

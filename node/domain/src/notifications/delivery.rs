@@ -13,6 +13,8 @@ pub const KIND: &str = "push";
 pub const WAITING: &str = "waiting";
 pub const ENDED: &str = "ended";
 pub const SUPPRESSED: &str = "suppressed";
+/// Outcomes whose push has no record here, as when they overtake it.
+pub const UNCLAIMED: &str = "unclaimed";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -154,7 +156,8 @@ pub const JUDGED: usize = 10;
 
 pub fn file(fields: &Fields) -> Filing {
     let Some(delivery) = Delivery::read(fields) else {
-        return Filing { shelf: SUPPRESSED, ..Filing::default() };
+        let rank = fields.newest().map_or(0, |stamp| stamp.time().as_microsecond());
+        return Filing { shelf: UNCLAIMED, rank, ..Filing::default() };
     };
     let shelf = match delivery.decided.plan {
         Plan::Suppress(_) => SUPPRESSED,

@@ -161,7 +161,7 @@ impl<'a> Work<'a> {
         over.sort_by_cached_key(|ask| ask.answers().last().map_or(ask.stamp, |answer| answer.stamp));
         over.truncate(over.len() - REMEMBERED);
         let is_gone = |id: &str| self.find_ask(id).is_none() || over.iter().any(|ask| ask.id == id);
-        let keys = FACTS.into_iter().flat_map(|prefix| {
+        let keys = ASK_KEYS.into_iter().flat_map(|prefix| {
             let stale = self.0.under(prefix).filter(|(rest, _)| rest.split('/').next().is_some_and(is_gone));
             stale.map(move |(rest, _)| format!("{prefix}{rest}"))
         });
@@ -344,7 +344,8 @@ struct Closed {
     delivered: Option<String>,
 }
 
-const FACTS: [&str; 6] = ["ask/", "detail/", "chosen/", "waiter/", "answer/", "closed/"];
+/// How the keys of asks begin.
+pub const ASK_KEYS: [&str; 6] = ["ask/", "detail/", "chosen/", "waiter/", "answer/", "closed/"];
 
 // Together these keep a row of ordinary text well inside a document.
 pub const MAX_OPEN_ASKS: usize = 64;

@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    asks::{Answer, Ask, AskState, Delivery, MAX_OPEN_ASKS, Waiter},
+    asks::{ASK_KEYS, Answer, Ask, AskState, Delivery, MAX_OPEN_ASKS, Waiter},
     edits::{Place, Start},
     event::{Event, Request},
     question::{ALLOW, AskKind, DENY, Question, denial},

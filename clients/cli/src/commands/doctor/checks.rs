@@ -82,6 +82,9 @@ pub(super) fn sync(status: &Status, is_running: bool) -> Vec<Check> {
             checks.push(Check::fail("sync", problem, "join again with `belfry setup LINK`"))
         }
         _ if !is_running => {}
+        _ if let Some(no_room) = &status.no_room => {
+            checks.push(Check::fail("sync", no_room, "nothing is lost, and sync resumes once there is room"))
+        }
         (_, true) => checks.push(Check::ok("sync", "connected")),
         (problem, false) => checks.push(Check::fail(
             "sync",
