@@ -1,9 +1,11 @@
 use std::{fs, io::ErrorKind, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
+use belfry_domain::text;
 use belfry_node::{
     Home,
     actions::{account, devices, status},
+    serve::Spool,
 };
 use clap::Args;
 
@@ -20,6 +22,9 @@ pub(crate) struct Uninstall {
     /// Also leave the account, and delete this machine's data and secrets
     #[arg(long)]
     purge: bool,
+    /// Purge even changes that have not reached the relay, which are then lost
+    #[arg(long, requires = "purge")]
+    discard_unsent: bool,
 }
 
 impl Uninstall {
@@ -28,6 +33,7 @@ impl Uninstall {
         let folder = home.path().display();
         if self.purge {
             ensure_free_to_go(cli)?;
+            self.hand_over(cli)?;
             cli.confirm(&format!(
                 "Remove Belfry, leave the account, and delete the data and secrets in {folder}?"
             ))?;
@@ -48,6 +54,10 @@ impl Uninstall {
             ));
         }
         drop(take(&home)?);
+        // Hooks may have written since the first time.
+        if !self.discard_unsent {
+            self.hand_over(cli)?;
+        }
         leave(cli);
         cli.disconnect();
         let _lock = take(&home)?;
@@ -56,6 +66,52 @@ impl Uninstall {
             "The hooks, the service and this machine's data are removed. Only the program itself is left.",
         )
     }
+
+    /// Sends the relay what it lacks. Whatever cannot be sent is named, and needs the flag.
+    fn hand_over(&self, cli: &mut Invocation) -> Result<()> {
+        let Err(error) = send_the_rest(cli) else { return Ok(()) };
+        ensure!(
+            self.discard_unsent,
+            "{error:#}\nThe data is kept. To delete it all the same, add --discard-unsent."
+        );
+        note(&format!("{error:#}"));
+        Ok(())
+    }
+}
+
+fn send_the_rest(cli: &mut Invocation) -> Result<()> {
+    let is_shared =
+        is_shared(cli).context("cannot tell whether this machine has changes that the others lack")?;
+    if !is_shared || cli.run(status::Unsent {})?.is_empty() {
+        return Ok(());
+    }
+    let Err(cause) = cli.client()?.online()?.run(status::SyncWait { timeout_ms: Some(RELAY_WAIT_MS) }) else {
+        return Ok(());
+    };
+    let unsent = cli.run(status::Unsent {})?;
+    ensure!(
+        unsent.is_empty(),
+        "these have changes that only this machine holds ({cause:#}):\n{}",
+        describe(&unsent)
+    );
+    Ok(())
+}
+
+/// Whether the account has a relay that will outlast this machine.
+fn is_shared(cli: &mut Invocation) -> Result<bool> {
+    let is_host = cli.run(devices::List {})?.iter().any(|device| device.this_machine && device.hosts_relay);
+    Ok(!is_host && !cli.run(status::Show {})?.relay.is_empty())
+}
+
+/// A line for each kind, with its first ids.
+fn describe(unsent: &[status::UnsentThing]) -> String {
+    let line = |things: &[status::UnsentThing]| {
+        let ids: Vec<_> = things.iter().take(NAMED).map(|thing| text::one_line(&thing.id)).collect();
+        let more =
+            if things.len() > NAMED { format!(" and {} more", things.len() - NAMED) } else { String::new() };
+        format!("  {}: {}{more}", text::one_line(&things[0].kind), ids.join(", "))
+    };
+    unsent.chunk_by(|left, right| left.kind == right.kind).map(line).collect::<Vec<_>>().join("\n")
 }
 
 /// A home whose database cannot be read may still be purged.
@@ -83,13 +139,11 @@ fn take(home: &Home) -> Result<belfry_node::HomeLock> {
     }
 }
 
-/// Hands over what has not been synced, and has the account forget this machine.
+/// Has the account forget this machine.
 fn leave(cli: &mut Invocation) {
     let mut attempt = || {
-        let status = cli.run(status::Show {})?;
-        if !status.relay.is_empty() && !status.removed && !status.hosting {
-            cli.client()?.online()?.run(status::SyncWait { timeout_ms: Some(RELAY_WAIT_MS) })?;
-            cli.run(account::Leave::default())?;
+        if is_shared(cli)? && !cli.run(status::Show {})?.removed {
+            cli.client()?.online()?.run(account::Leave::default())?;
         }
         anyhow::Ok(())
     };
@@ -121,6 +175,7 @@ const OWN: &[&str] = &[
     "relay",
     "relay.json",
     "logs",
+    Spool::NAME,
     "hooks",
     "backups",
     "linked-files.lock",
@@ -128,4 +183,6 @@ const OWN: &[&str] = &[
     "node.sock",
     "lock",
 ];
+/// Ids that are shown of each kind.
+const NAMED: usize = 10;
 const RELAY_WAIT_MS: u32 = 10_000;
