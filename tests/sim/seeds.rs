@@ -14,6 +14,20 @@ fn a_quick_set_keeps_every_promise() {
     assert_eq!(failing(seeds), [0; 0]);
 }
 
+/// Each failed when it was added, though later changes may have altered its run.
+#[test]
+fn seeds_that_found_a_fault() {
+    let losing_write_outlived_its_tombstone = [25647, 42263, 98142];
+    let deletion_took_an_unseen_questions_push = [3956, 19733, 27040, 30444, 35537, 45452];
+    let command_was_on_record_before_its_effect = [57227, 97313];
+    let seeds = [
+        &losing_write_outlived_its_tombstone[..],
+        &deletion_took_an_unseen_questions_push,
+        &command_was_on_record_before_its_effect,
+    ];
+    assert_eq!(failing(seeds.concat()), [0; 0]);
+}
+
 #[test]
 fn one_seed_gives_one_trace() {
     for seed in 100..105 {

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, cmp::Reverse};
 
+use belfry_domain::work::Work;
 use belfry_domain::{
     ids::{self, Family},
     notifications::{
@@ -33,10 +34,17 @@ pub async fn withdraw(cx: &mut Context<'_>, id: &str) -> Result<()> {
 }
 
 /// Deletes a row's notifications, cancels their pushes that have not gone, and returns their ids.
-pub(super) async fn delete_of_row(cx: &mut Context<'_>, row: &str) -> Result<Vec<String>> {
+pub(super) async fn delete_of_row(
+    cx: &mut Context<'_>,
+    (row, work): (&str, Work<'_>),
+) -> Result<Vec<String>> {
     let mut ids = Vec::new();
     for (id, fields) in cx.list(Query::kind(KIND).tag(row)).await? {
-        if Notification::read(&fields).is_some_and(|notification| !notification.read) {
+        if let Some(unread) = Notification::read(&fields).filter(|notification| !notification.read) {
+            // It has overtaken its question, which will bring the row back and must still ring.
+            if unread.notice.ask.is_some_and(|ask| work.find_ask(&ask.id).is_none()) {
+                continue;
+            }
             Intent::Cancel.leave(cx, &id);
         }
         cx.delete(KIND, &id).await?;

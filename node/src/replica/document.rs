@@ -56,7 +56,7 @@ pub(super) enum Verdict {
     Partial,
     /// It holds all that we do.
     Complete,
-    /// It is of an older generation, and holds something that has been dropped since.
+    /// Its sender does not know of something that has been dropped here.
     Stale,
 }
 
@@ -274,7 +274,14 @@ impl Document {
             has_all_changes
         } else {
             std::mem::swap(self, &mut other);
-            !self.carry_from(&other, &they_dropped)
+            let is_unknown = |stamp| !self.seen().covers(stamp) && !horizons.theirs.covers(stamp);
+            let has_seen_more = other.seen().stamps().any(is_unknown);
+            let has_carried = self.carry_from(&other, &they_dropped);
+            // A write that lost to a later one is gone from here, and would look new where the tombstone is pruned.
+            if has_seen_more && self.fields().is_empty() && !other.fields().is_empty() {
+                return Ok(Verdict::Stale);
+            }
+            !has_carried
         };
         Ok(if is_complete { Verdict::Complete } else { Verdict::Partial })
     }

@@ -75,7 +75,7 @@ impl Replica {
         let mut has_repaired = self.seal_one(name);
         match verdict {
             Ok(Verdict::Complete) if !was_blank => self.no_longer_owed.push(name.clone()),
-            // Its sender missed the deletion, and the relay may no longer have it.
+            // The relay may not have that either.
             Ok(Verdict::Stale) => {
                 let content = Content::Whole(self.cache.get(name).document.record());
                 self.outbox.push(Update { name: name.clone(), content });

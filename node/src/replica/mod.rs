@@ -27,7 +27,7 @@ use std::{
     sync::Arc,
 };
 
-use belfry_domain::{Fields, Stamp};
+use belfry_domain::{Fields, Stamp, devices::COMMANDS_KIND};
 use belfry_sync_proto::{Cursor, Token};
 use jiff::Timestamp;
 use rand::{SeedableRng, rngs::StdRng};
@@ -262,7 +262,10 @@ impl Replica {
     /// The same, followed by the mail that those writes have dealt with, and each sender's result.
     pub(crate) fn seal_with(&mut self, handled: Vec<(Token, Option<String>)>) {
         let written = std::mem::take(&mut self.unsealed);
-        for name in &written {
+        // They may go in several entries, and a crash may come between. A command must not be on record as carried
+        // out before its effects are.
+        let (ledgers, others): (Vec<_>, Vec<_>) = written.iter().partition(|name| name.kind == COMMANDS_KIND);
+        for name in others.into_iter().chain(ledgers) {
             self.seal_one(name);
         }
         if !written.is_empty() && self.is_time_to_announce() {

@@ -9,7 +9,7 @@ use ring::digest::{SHA256, digest};
 
 use super::{
     Damage, Update,
-    document::{Document, Horizons, Incoming},
+    document::{Document, Horizons, Incoming, Verdict},
     seen::Seen,
     update::Content,
 };
@@ -83,6 +83,20 @@ fn a_dropped_field_stays_dropped_whichever_copy_has_the_later_generation() {
             assert_eq!([copy.get("title"), copy.get("ask/1")], ["Ship it", ""], "after {notes} notes");
         }
     }
+}
+
+#[test]
+fn a_deletion_that_covers_only_the_winner_is_answered_for_the_loser() {
+    let (mut loser, mut deleter) = (Copy::new(1, 0), Copy::new(2, 1000));
+    loser.set("note", "earlier");
+    loser.merge(&deleter.set("note", "later"));
+    let Content::Whole(tombstone) = deleter.edit(Edit::new().forget("note")) else { panic!() };
+
+    let horizons = Horizons { ours: Seen::NONE, theirs: Seen::NONE, has_gaps: false };
+    let verdict = loser.document.merge("work", Incoming::whole(tombstone).unwrap(), horizons);
+
+    assert_eq!(verdict, Ok(Verdict::Stale));
+    assert!(loser.document.fields().is_empty());
 }
 
 #[test]

@@ -96,7 +96,11 @@ impl Run {
     pub(super) fn collect(&mut self) {
         for wait in std::mem::take(&mut self.waits) {
             match self.cluster.take_reply(wait.call) {
-                Some(Reply { outcome: Ok(_), relay }) => self.learn(wait, relay),
+                Some(Reply { outcome: Ok(_), relay, was_full }) => {
+                    let is_sync = matches!(wait.proves, Proof::Synced { .. });
+                    assert!(!(is_sync && was_full), "m{} is in sync with a full account", wait.machine);
+                    self.learn(wait, relay);
+                }
                 Some(Reply { outcome: Err(fault), .. }) => {
                     let (machine, struck) = (wait.machine, &self.struck);
                     assert!(

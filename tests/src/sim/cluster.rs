@@ -6,7 +6,7 @@ use std::{
 };
 
 use belfry_node::{
-    Thresholds,
+    Name, Thresholds,
     actions::{Caller, Fault},
     engine::{Call, Input, Output},
     link,
@@ -55,6 +55,8 @@ pub(super) struct Reply {
     pub(super) outcome: Result<Value, Fault>,
     /// The relay that the machine was connected to.
     pub(super) relay: Option<usize>,
+    /// Whether it had been told that the relay is passing its entries over.
+    pub(super) was_full: bool,
 }
 
 impl Cluster {
@@ -320,7 +322,8 @@ impl Cluster {
             if self.doomed.remove(&index) { Some(self.machines[index].image().await) } else { None };
         let device = Device::Machine(index);
         inputs.iter().for_each(|input| log::tell(self.time, format_args!("m{index} < {input:?}")));
-        let relay = self.wire_of(device).map(|wire| self.wires[&wire].relay);
+        let wire = self.wire_of(device).map(|wire| &self.wires[&wire]);
+        let (relay, was_full) = (wire.map(|wire| wire.relay), wire.is_some_and(|wire| wire.is_full));
         for output in self.machines[index].step(inputs, self.time, &mut self.rng).await {
             log::tell(self.time, format_args!("m{index} > {output:?}"));
             match output {
@@ -332,7 +335,7 @@ impl Cluster {
                 }
                 Output::Reply(call, reply) if crashes_to.is_none() => {
                     let reply = reply.map(|json| serde_json::from_str(json.get()).expect("JSON"));
-                    self.replies.insert(call, Reply { outcome: reply.map_err(Fault::from), relay });
+                    self.replies.insert(call, Reply { outcome: reply.map_err(Fault::from), relay, was_full });
                 }
                 Output::HangUp => {
                     self.let_go(device);
@@ -342,7 +345,19 @@ impl Cluster {
                 Output::Hurry => self.machines[index].redial_at = self.time,
                 Output::News(news) => {
                     let clock = self.machines[index].clock(self.time);
-                    news.documents.iter().for_each(|changed| self.observed.note(changed, clock));
+                    for changed in &news.documents {
+                        self.observed.note(changed, clock);
+                        let cells = changed
+                            .after
+                            .cells()
+                            .map(|(key, cell)| format!("{key}@{}", cell.stamp.micros % 1_000_000_000));
+                        let (Name { kind, id }, by) =
+                            (&changed.name, if changed.local { "wrote" } else { "merged" });
+                        log::tell(
+                            self.time,
+                            format_args!("m{index} {by} {kind}/{id}: {:?}", Vec::from_iter(cells)),
+                        );
+                    }
                 }
                 Output::Reply(..) | Output::Resting => {}
             }

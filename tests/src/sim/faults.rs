@@ -198,7 +198,12 @@ impl Run {
         self.cluster.sleep(machine);
         for _ in 0..self.rng.random_range(2..12) {
             self.work().await;
-            self.cluster.drain().await;
+            // Not until it is quiet: a machine whose disk is full goes on connecting.
+            for _ in 0..2000 {
+                if !self.cluster.stir().await {
+                    break;
+                }
+            }
             self.cluster.time += Duration::from_mins(self.rng.random_range(0..300));
             self.collect();
         }

@@ -22,7 +22,7 @@ pub(super) fn take_errors() -> String {
 pub(super) fn tell(time: Duration, line: Arguments) {
     static IS_WANTED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("BELFRY_TELL").is_some());
     if *IS_WANTED {
-        eprintln!("{:9.3} {:.220}", time.as_secs_f64(), line.to_string());
+        eprintln!("{:9.3} {:.2000}", time.as_secs_f64(), line.to_string());
     }
 }
 

@@ -29,6 +29,8 @@ pub(super) struct Wire {
     pub(super) losing: (bool, bool),
     /// The last roster that reached the device.
     pub(super) roster: Option<Roster>,
+    /// The device has been told that the account is full.
+    pub(super) is_full: bool,
     pub(super) subscribed: bool,
     pub(super) alarm: Option<i64>,
 }
@@ -127,6 +129,7 @@ impl Cluster {
             inner,
             losing: (false, false),
             roster: None,
+            is_full: false,
             subscribed: false,
             alarm: None,
         };
@@ -205,6 +208,7 @@ impl Cluster {
         let frames: Vec<_> = wire.down.drain(..count.min(wire.down.len())).collect();
         for frame in &frames {
             self.trace = digest("trace", &[&self.trace.0, &encode(frame)]);
+            wire.is_full |= matches!(frame, RelayFrame::Full { .. });
             if let RelayFrame::Presence(devices) = frame {
                 self.arrived.extend(devices.iter().map(|presence| presence.device));
             } else if let RelayFrame::Roster(records) = frame {

@@ -193,7 +193,7 @@ impl Action for Delete {
         let fields = find(cx, &self.id).await?;
         Work(&fields).check_version(self.version.as_deref())?;
         cx.delete(KIND, &self.id).await?;
-        let notifications = notifications::delete_of_row(cx, &self.id).await?;
+        let notifications = notifications::delete_of_row(cx, (&self.id, Work(&fields))).await?;
         push::delete_of_row(cx, (&self.id, Work(&fields)), &notifications).await
     }
 }
