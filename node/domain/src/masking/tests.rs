@@ -35,6 +35,25 @@ fn names_the_stored_secret_that_stood_there() {
 }
 
 #[test]
+fn knows_a_value_that_a_shell_or_a_url_quotes() {
+    let mask = mask(&[("A", r#"pa$$w0rd"x9"#), ("B", "ab'cd$ef12xyz"), ("C", "#é 1/(2)$#")]);
+    for (text, expected) in [
+        (r#"login pa\$\$w0rd\"x9"#, "login [secret A]"),
+        (r"'ab'\''cd$ef12xyz'", "'[secret B]'"),
+        (r#"'ab'"'"'cd$ef12xyz'"#, "'[secret B]'"),
+        (r#""ab'cd\$ef12xyz""#, r#""[secret B]""#),
+        (r"ab\'cd\$ef12xyz", "[secret B]"),
+        (r"\#é\ 1/\(2\)\$#", "[secret C]"),
+        ("?p=pa%24%24w0rd%22x9&q", "?p=[secret A]&q"),
+        ("ab%27cd%24ef12xyz ab'cd%24ef12xyz", "[secret B] [secret B]"),
+        ("%23%C3%A9%201/%282%29%24%23", "[secret C]"),
+        ("%23%c3%a9+1%2f%282%29%24%23", "[secret C]"),
+    ] {
+        assert_eq!(mask.apply(text), expected);
+    }
+}
+
+#[test]
 fn leaves_a_short_value_and_a_word_that_is_no_password() {
     let mask = mask(&[("API_KEY", "8080"), ("STAGE", "production"), ("DB_PASSWORD", "swordfish")]);
     assert_eq!(mask.apply("production on 8080: swordfish"), "production on 8080: [secret DB_PASSWORD]");
