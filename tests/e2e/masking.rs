@@ -88,6 +88,43 @@ fn the_asker_gets_its_own_option_and_a_typed_answer_as_they_were() {
 }
 
 #[test]
+fn an_answer_is_masked_on_machines_that_lack_its_secret() {
+    let world = world();
+    let relay = world.relay();
+    let [a, b] = &world.account(&relay, ["a", "b"]);
+    store(a, "SHOP_KEY", VALUE);
+    let typed = &format!("it is {VALUE}");
+    for (id, asker, answerer) in [("one", b, a), ("two", a, b)] {
+        asker.run(&["work", "start", "A row", "--id", id]);
+        let mut asking = asker.spawn(&["work", "ask", "Which?", "--wait", "--id", id]);
+        row_in(asker, id, "needs_you");
+        sync(&[a, b]);
+        answerer.run(&["work", "answer", typed, "--id", id]);
+        assert_eq!(&asking.line(), typed);
+        sync(&[a, b]);
+        for machine in [a, b] {
+            assert_eq!(show(machine, id)["answers"][0]["text"], "it is [secret SHOP_KEY]");
+            assert!(!machine.run(&["export"]).contains(VALUE), "it is in {}'s export", machine.name());
+        }
+    }
+}
+
+#[test]
+fn masking_a_collected_answer_does_not_resume_its_row() {
+    let a = running();
+    store(&a, "SHOP_KEY", VALUE);
+    a.run(&["work", "start", "A row", "--id", "row"]);
+    a.run(&["work", "ask", "Which?", "--ask", "key", "--id", "row"]);
+    a.run(&["work", "answer", VALUE, "--id", "row"]);
+    a.run(&["work", "done", "--id", "row"]);
+    assert_eq!(show(&a, "row")["answers"][0]["text"], VALUE);
+    let collect = || a.run(&["work", "ask", "Which?", "--ask", "key", "--wait", "--id", "row"]);
+    assert_eq!(collect().trim(), VALUE);
+    assert_eq!(show(&a, "row")["phase"], "done");
+    assert_eq!(collect().trim(), "[secret SHOP_KEY]");
+}
+
+#[test]
 fn an_agent_gets_the_option_that_it_offered() {
     let a = running();
     store(&a, "SHOP_KEY", VALUE);

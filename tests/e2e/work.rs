@@ -159,6 +159,50 @@ fn a_subagent_wakes_its_parent_and_a_peer_leaves_a_note() {
 }
 
 #[test]
+fn a_deleted_child_takes_its_own_report_with_it() {
+    let a = started("lead");
+    let end = |id, kind| {
+        a.run(&["work", "start", "Tests", "--id", id, "--parent", "lead", "--type", kind]);
+        a.run(&["work", "done", "--id", id]);
+    };
+    let without = |id| {
+        a.run(&["work", "delete", "--id", id]);
+        let lead = show(&a, "lead");
+        json!([lead["note"], lead["childReport"]["id"]])
+    };
+    for (id, kind) in [("p1", "peer"), ("p2", "peer"), ("s1", "subagent"), ("s2", "subagent")] {
+        end(id, kind);
+    }
+    assert_eq!(without("p1"), json!(["Peer finished: Tests", "s2"]));
+    assert_eq!(without("s1"), json!(["Peer finished: Tests", "s2"]));
+    a.run(&["work", "update", "--title", "Renamed", "--id", "p2"]);
+    assert_eq!(without("p2"), json!([null, "s2"]));
+    assert_eq!(without("s2"), json!([null, null]));
+
+    end("p3", "peer");
+    a.run(&["work", "note", "Its own", "--id", "lead"]);
+    assert_eq!(without("p3"), json!(["Its own", null]));
+}
+
+#[test]
+fn a_removed_devices_saved_answer_is_shown_but_not_collected() {
+    let world = world();
+    let relay = world.relay();
+    let [a, b] = &world.account(&relay, ["a", "b"]);
+    a.run(&["work", "start", "A row", "--id", "row"]);
+    a.run(&["work", "ask", "Which?", "--ask", "key", "--id", "row"]);
+    sync(&[a, b]);
+    b.run(&["work", "answer", "This", "--id", "row"]);
+    sync(&[a, b]);
+    a.run(&["devices", "remove", "b", "--yes"]);
+    assert_eq!(show(a, "row")["answers"][0]["state"], "saved");
+
+    a.fail(&["work", "ask", "Which?", "--ask", "key", "--wait", "--timeout", "200ms", "--id", "row"]);
+    let row = show(a, "row");
+    assert_eq!((&row["phase"], &row["answers"]), (&json!("needs_you"), &json!([])));
+}
+
+#[test]
 fn waits_for_all_rows_or_any() {
     let a = started("one");
     a.run(&["work", "start", "Two", "--id", "two"]);

@@ -7,14 +7,14 @@
 //! | `ask/<id>`, `detail/<id>` | the asking machine | what is asked |
 //! | `chosen/<id>` | the asking machine | that the id was chosen, though it looks generated |
 //! | `waiter/<id>` | the asking machine | which process is waiting to take the answer |
-//! | `answer/<id>/<device>` | anyone | one device's answer |
+//! | `answer/<id>/<device>` | anyone | one device's answer, which the asking machine masks as it closes the ask |
 //! | `closed/<id>` | the asking machine | whose answer was delivered, if anyone's |
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Process, Question, Work, check_id, question::MAX_DETAIL_BYTES};
-use crate::{Edit, Stamp, ids::Family, text};
+use crate::{Edit, Stamp, ids::Family, masking::Mask, text};
 
 /// A process that is waiting for an answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +44,8 @@ pub enum AskState {
 pub struct Answer {
     pub by: String,
     pub text: String,
+    /// The wording to show, if masking found a secret in it.
+    pub masked: Option<String>,
     pub delivery: Delivery,
     pub stamp: Stamp,
 }
@@ -143,7 +145,10 @@ impl<'a> Work<'a> {
             AskState::Pending => ask.prompt().is_some(),
             AskState::Saved | AskState::Closed => false,
         };
-        self.asks().filter(is_live).filter(fits).fold(Edit::new(), |edit, ask| edit.and(ask.close(None)))
+        self.asks()
+            .filter(is_live)
+            .filter(fits)
+            .fold(Edit::new(), |edit, ask| edit.and(ask.close(None)).and(ask.mask_answers(None)))
     }
 
     /// Notes that a process waits no longer.
@@ -234,12 +239,12 @@ impl Ask<'_> {
     pub fn answers(self) -> Vec<Answer> {
         let mut answers: Vec<_> = (self.work.0.under(&self.answers_key()))
             .filter_map(|(by, cell)| {
-                Some(Answer {
-                    by: by.into(),
-                    text: cell.value()?,
-                    delivery: Delivery::TooLate,
-                    stamp: cell.stamp,
-                })
+                let (text, masked, stamp) = match cell.value()? {
+                    Wording::Plain(text) => (text, None, cell.stamp),
+                    Wording::Both { text, masked } => (text, Some(masked), cell.stamp),
+                    Wording::Masked { masked, given } => (masked.clone(), Some(masked), given),
+                };
+                Some(Answer { by: by.into(), text, masked, delivery: Delivery::TooLate, stamp })
             })
             .collect();
         answers.sort_by_key(|answer| answer.stamp);
@@ -265,9 +270,10 @@ impl Ask<'_> {
     }
 
     /// Answers for the device `by`. Repeating an answer that counted changes nothing.
-    pub fn answer(self, typed: &str, by: &str) -> Result<Edit, Error> {
+    pub fn answer(self, typed: &str, by: &str, mask: &Mask) -> Result<Edit, Error> {
         let text = self.question().read_answer(typed)?;
-        if self.accepted().is_some_and(|answer| answer.by == by && answer.text == text) {
+        let masked = mask.apply(&text).into_owned();
+        if self.accepted().is_some_and(|answer| answer.by == by && [&text, &masked].contains(&&answer.text)) {
             return Ok(Edit::new());
         }
         if self.state() != AskState::Open {
@@ -276,7 +282,8 @@ impl Ask<'_> {
         if !self.is_answerable() {
             return Err(Error::NotAnswerable);
         }
-        Ok(Edit::new().set(self.answers_key() + by, text).and(self.work.wake()).and(self.work.unsettle()))
+        let wording = if masked == text { Wording::Plain(text) } else { Wording::Both { text, masked } };
+        Ok(Edit::new().set(self.answers_key() + by, wording).and(self.work.wake()).and(self.work.unsettle()))
     }
 
     /// Takes back the answer of the device `by`.
@@ -285,9 +292,9 @@ impl Ask<'_> {
     }
 
     /// The answer for the waiting process, and the record that it was handed over.
-    pub fn deliver(self) -> Option<(String, Edit)> {
+    pub fn deliver(self, mask: &Mask) -> Option<(String, Edit)> {
         let Answer { text, by, .. } = self.accepted()?;
-        Some((text, self.close(Some(by))))
+        Some((text, self.close(Some(by)).and(self.mask_answers(Some(mask)))))
     }
 
     pub(super) fn prompt(self) -> Option<Prompt> {
@@ -299,6 +306,21 @@ impl Ask<'_> {
             .set(self.key("closed"), Closed { delivered })
             .set(self.key("waiter"), None::<Waiter>)
             .set(self.key("detail"), None::<String>)
+    }
+
+    /// Nobody needs the answers to a closed ask as they were typed. `mask` may know secrets that theirs did not.
+    fn mask_answers(self, mask: Option<&Mask>) -> Edit {
+        let mut edit = Edit::new();
+        for Answer { by, text, masked, stamp, .. } in self.answers() {
+            let mut masked = masked.unwrap_or_else(|| text.clone());
+            if let Some(mask) = mask {
+                mask.apply_in_place(&mut masked);
+            }
+            if masked != text {
+                edit = edit.set(self.answers_key() + &by, Wording::Masked { masked, given: stamp });
+            }
+        }
+        edit
     }
 
     fn is_over(self) -> bool {
@@ -337,6 +359,23 @@ pub(super) struct Prompt {
 struct Asked {
     question: Question,
     prompt: Option<Prompt>,
+}
+
+/// An answer as it is stored.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Wording {
+    Plain(String),
+    /// The asker needs the text, and a machine that lacks the secret could not mask it.
+    Both {
+        text: String,
+        masked: String,
+    },
+    /// It keeps its first stamp, since a newer one would pass for a new answer and resume the row.
+    Masked {
+        masked: String,
+        given: Stamp,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -103,7 +103,9 @@ impl Work<'_> {
         let (title, failed) = (self.title(), end.is_failure());
         match relation {
             Relation::Peer => {
-                Self::note(&format!("Peer {}: {title}", if failed { "failed" } else { "finished" }))
+                let note = format!("Peer {}: {title}", if failed { "failed" } else { "finished" });
+                // Their shared stamp shows that the note is still this child's.
+                Edit::new().mark("note", status_line(&note)).mark("noteBy", id)
             }
             Relation::Subagent => {
                 let message =
@@ -112,6 +114,21 @@ impl Work<'_> {
                     .mark("childReport", ChildReport { id: id.into(), title, failed, message, at: now })
             }
         }
+    }
+
+    /// Clears what the row `child` reported here, unless something else has replaced it.
+    pub fn clear_report(self, child: &str) -> Edit {
+        let mut edit = Edit::new();
+        if self.0.get::<String>("noteBy").is_some_and(|by| by == child) {
+            edit = edit.set("noteBy", None::<String>);
+            if self.0.stamp("noteBy") == self.0.stamp("note") {
+                edit = edit.and(Self::note(""));
+            }
+        }
+        if self.0.get::<ChildReport>("childReport").is_some_and(|report| report.id == child) {
+            edit = edit.set("childReport", None::<ChildReport>);
+        }
+        edit
     }
 
     pub(super) fn locate(self, place: &Place, machine: &str) -> Edit {

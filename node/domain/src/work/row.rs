@@ -243,7 +243,8 @@ impl Work<'_> {
                 Delivery::Saved => "Saved on the row".into(),
                 Delivery::TooLate => "Too late".into(),
             },
-            text: answer.text,
+            // The asker reads a saved one from here.
+            text: answer.masked.filter(|_| answer.delivery != Delivery::Saved).unwrap_or(answer.text),
             by: answer.by,
             state: answer.delivery,
             at: answer.stamp.time(),

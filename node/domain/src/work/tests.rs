@@ -1,7 +1,9 @@
+use std::sync::LazyLock;
+
 use proptest::prelude::*;
 
 use super::*;
-use crate::Edit;
+use crate::{Edit, masking::Mask};
 
 /// One machine's copy of a row, with its own clock.
 #[derive(Clone)]
@@ -48,13 +50,13 @@ impl Replica {
     }
 
     fn answer(&mut self, id: &str, text: &str, by: &str) -> Result<(), Error> {
-        let edit = Work(&self.fields).choose_ask(Some(id))?.answer(text, by)?;
+        let edit = Work(&self.fields).choose_ask(Some(id))?.answer(text, by, &MASK)?;
         self.edit(|_| edit);
         Ok(())
     }
 
     fn deliver(&mut self, id: &str) -> Option<String> {
-        let (text, edit) = Work(&self.fields).find_ask(id)?.deliver()?;
+        let (text, edit) = Work(&self.fields).find_ask(id)?.deliver(&MASK)?;
         self.edit(|_| edit);
         Some(text)
     }
@@ -172,6 +174,23 @@ fn the_asking_machine_settles_a_race() {
     assert_eq!(asker.deliver("q").unwrap(), "late");
     early.merge(&asker);
     assert_eq!(early.deliveries(), [Delivery::Delivered, Delivery::TooLate]);
+}
+
+#[test]
+fn an_answer_is_shown_masked_while_it_waits_and_kept_masked_once_withdrawn() {
+    let mut asker = Replica::started();
+    asker.observe(approval("q", "ls"));
+    let token = format!("ghp_{}", "Tk9".repeat(12));
+    asker.answer("q", &format!("deny: {token}"), "b").unwrap();
+    let shown =
+        |copy: &Replica| Work(&copy.fields).row("row", Machine::default(), copy.now).answers.remove(0);
+    let waiting = shown(&asker);
+    assert_eq!((&*waiting.text, waiting.state), ("deny: [GitHub token]", Delivery::Waiting));
+
+    asker.observe(FINISHED);
+    let late = shown(&asker);
+    assert_eq!((late.text, late.at, late.state), (waiting.text, waiting.at, Delivery::TooLate));
+    assert!(asker.fields.cells().all(|(_, cell)| !cell.json.contains(&token)));
 }
 
 #[test]
@@ -339,3 +358,5 @@ proptest! {
         }
     }
 }
+
+static MASK: LazyLock<Mask> = LazyLock::new(|| Mask::new(&[]));

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{change, find, here, present, revise};
-use crate::actions::{Access, Action, ActionError, Caller, Context, Result, leftovers, presence};
+use crate::actions::{Access, Action, ActionError, Caller, Context, Result, leftovers, presence, secrets};
 
 /// Raises a row's hand.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -82,7 +82,8 @@ impl Action for Answer {
             _ => cx.me(),
         };
         presence::touch(cx).await?;
-        revise(cx, &self.id, |work| work.choose_ask(self.ask.as_deref())?.answer(&self.text, &by.to_string()))
+        let (by, mask) = (by.to_string(), secrets::mask(cx).await?);
+        revise(cx, &self.id, |work| work.choose_ask(self.ask.as_deref())?.answer(&self.text, &by, &mask))
             .await
     }
 }
@@ -114,10 +115,11 @@ impl Action for Take {
     async fn run(self, cx: &mut Context<'_>) -> Result<Taken> {
         leftovers::drop_answers_in_row(cx, &self.id).await?;
         let fields = cx.fields(KIND, &self.id).await?;
+        let mask = secrets::mask(cx).await?;
         let (mut answers, mut edit) = (Vec::new(), Edit::new());
         for (index, id) in self.asks.iter().enumerate() {
             let Some(ask) = Work(&fields).find_ask(id) else { return Ok(Taken::Never) };
-            if let Some((answer, record)) = ask.deliver() {
+            if let Some((answer, record)) = ask.deliver(&mask) {
                 let offered = self.options.get(index).map_or(&[][..], Vec::as_slice);
                 answers.push(ask.question().as_offered(&answer, offered));
                 edit = edit.and(record);

@@ -41,7 +41,7 @@ async fn present(cx: &mut Context<'_>, id: &str, fields: &Fields) -> Result<Row>
         };
     }
     let mut row = Work(fields).row(id, machine, cx.now());
-    // An answer is stored as it was given, for its asker, who reads a saved one from here.
+    // This machine may hold a secret that the answering one lacks. The asker reads a saved answer from here.
     for answer in row.answers.iter_mut().filter(|answer| answer.state != Delivery::Saved) {
         secrets::mask(cx).await?.apply_in_place(&mut answer.text);
     }

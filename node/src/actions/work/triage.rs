@@ -193,6 +193,12 @@ impl Action for Delete {
         let fields = find(cx, &self.id).await?;
         Work(&fields).check_version(self.version.as_deref())?;
         cx.delete(KIND, &self.id).await?;
+        if let Some(parent) = Work(&fields).parent() {
+            let edit = Work(&*cx.fields(KIND, &parent.id).await?).clear_report(&self.id);
+            if !edit.is_empty() {
+                cx.edit(KIND, &parent.id, edit).await?;
+            }
+        }
         let notifications = notifications::delete_of_row(cx, (&self.id, Work(&fields))).await?;
         push::delete_of_row(cx, (&self.id, Work(&fields)), &notifications).await
     }

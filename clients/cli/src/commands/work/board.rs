@@ -154,7 +154,8 @@ impl Wait {
     }
 
     fn is_met(&self, began: &Row, row: &Row) -> bool {
-        self.accepts(row.activity) || row.child_report != began.child_report
+        // A report that goes with its deleted child is no news.
+        self.accepts(row.activity) || (row.child_report.is_some() && row.child_report != began.child_report)
     }
 
     fn accepts(&self, activity: Activity) -> bool {
